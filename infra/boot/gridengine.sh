@@ -1,0 +1,29 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+
+# name_address ADDRESS NAME: Grid Engine needs every name and address to resolve to each other.
+name_address() {
+    [ "$(getent hosts "$1" | awk '{ sub(/\..*/, "", $2); print $2 }')" = "${2%%.*}" ] ||
+        echo "$1 $2" >>/etc/hosts
+}
+
+join() {
+    local name=ip-${HEADCOUNT_ADDRESS//./-} common=$SGE_ROOT/$SGE_CELL/common head
+    forget_secrets
+    export SGE_ROOT SGE_CELL SGE_ND=1
+    set +u
+    # shellcheck source=/dev/null
+    [ ! -e "$common/settings.sh" ] || . "$common/settings.sh"
+    set -u
+    PATH=$PATH:/usr/lib/gridengine
+    hostname "$name"
+    name_address "$HEADCOUNT_ADDRESS" "$name"
+    head=$(getent ahostsv4 "$HEADCOUNT_HEAD" | awk '{ print $1; exit }')
+    name_address "$head" "$(cat "$common/act_qmaster")"
+
+    # An earlier machine may have had this name. Until the agent has given it to this instance, a
+    # daemon here would take the jobs of a host that is about to be evicted.
+    STEP="waiting for the agent to add this host"
+    until [[ $(qconf -se "$name" 2>&1) == *"=$HEADCOUNT_INSTANCE_ID"* ]]; do sleep 1; done
+    STEP="running sge_execd"
+    sge_execd
+}

@@ -1,0 +1,165 @@
+//! A node's user data: the scripts in `infra/boot`, with a pool's settings quoted into them.
+
+use crate::{
+    config::{Aws, Config, Pool, Scheduler, Secret},
+    model::{Blueprint, Stock},
+    units::{Digest, PoolId, Resources, join},
+};
+
+const INSTALL: &str = include_str!("../../../infra/boot/install.sh");
+const NODE: &str = include_str!("../../../infra/boot/node.sh");
+const SLURM: &str = include_str!("../../../infra/boot/slurm.sh");
+const GRID_ENGINE: &str = include_str!("../../../infra/boot/gridengine.sh");
+
+/// EC2 takes 16 KiB of user data. This much is the user's, whatever our own scripts come to.
+const MAX_SETTINGS_BYTES: usize = 8 * 1024;
+
+/// Changes when, and only when, a pool's settings call for new machines. It covers the settings
+/// rather than the script, so that upgrading headcount replaces nothing.
+pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
+    let aws = pinned(pool, stock).fixed_at_launch();
+    // What the agent runs is no concern of a node's.
+    let head = Some(&config.scheduler).filter(|kind| !matches!(kind, Scheduler::Command { .. }));
+    let Pool { features, resources, mounts, secrets, env, setup_commands, start_commands, .. } =
+        pool;
+    let features: std::collections::BTreeSet<_> = features.iter().collect();
+    Digest::of(&(
+        aws,
+        head,
+        features,
+        resources,
+        mounts,
+        secrets,
+        env,
+        setup_commands,
+        start_commands,
+    ))
+}
+
+pub(crate) fn blueprint(
+    config: &Config,
+    id: &PoolId,
+    stock: &Stock,
+    size: &Resources,
+) -> Blueprint {
+    let pool = &config.pools[id];
+    let own_join = match &config.scheduler {
+        _ if !pool.start_commands.is_empty() => "",
+        Scheduler::Slurm { .. } => SLURM,
+        Scheduler::GridEngine(_) => GRID_ENGINE,
+        Scheduler::Command { .. } => "",
+    };
+    let script = format!("{NODE}\n{}\n{own_join}\nmain", settings(config, id, pool, size));
+    // No line of the user's can be the hash of the text that it is in.
+    let end = format!("END_{}", Digest::of(&script));
+    Blueprint {
+        revision: revision(config, pool, stock),
+        aws: pinned(pool, stock),
+        user_data: INSTALL.replace("@END@", &end).replacen("@BOOT@", &script, 1),
+    }
+}
+
+/// The pool's block, with what can move under it held still.
+fn pinned(pool: &Pool, stock: &Stock) -> Aws {
+    let Stock { image, launch_template, .. } = stock;
+    Aws { image: image.clone(), launch_template: launch_template.clone(), ..pool.aws.clone() }
+}
+
+pub(crate) fn check_size(config: &Config, id: &PoolId, pool: &Pool) -> Result<(), String> {
+    let settings = settings(config, id, pool, &pool.resources);
+    if settings.contains('\0') {
+        Err("a setting holds a NUL character, which no script can".to_owned())
+    } else if settings.len() > MAX_SETTINGS_BYTES {
+        let bytes = settings.len();
+        Err(format!("pool {id}'s boot settings take {bytes} bytes, over {MAX_SETTINGS_BYTES}"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The shell functions that `node.sh` calls.
+fn settings(config: &Config, id: &PoolId, pool: &Pool, size: &Resources) -> String {
+    let commands = |key: &str, commands: &[String]| -> Vec<_> {
+        let numbered = commands.iter().zip(1..);
+        numbered.map(|(command, n)| line(["run", &format!("{key} #{n}"), command])).collect()
+    };
+    let mounts = pool.mounts.iter().map(|mount| {
+        let flags = [("-t", &mount.kind), ("-o", &mount.options)];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_ref()?]));
+        line(
+            ["mount_at", &mount.path]
+                .into_iter()
+                .chain(flags.flatten())
+                .chain(["--", &mount.source]),
+        )
+    });
+    let secrets = pool.secrets.iter().map(|(name, secret)| {
+        let (call, id) = match secret {
+            Secret::Ssm(id) => ("ssm get-parameter --with-decryption --query Parameter.Value", id),
+            Secret::SecretsManager(id) => {
+                ("secretsmanager get-secret-value --query SecretString", id)
+            }
+        };
+        let flag = if let Secret::Ssm(_) = secret { "name" } else { "secret-id" };
+        format!("{} {call} {}", line(["secret", name]), line([&*format!("--{flag}={id}")]))
+    });
+    [
+        function("settings", variables(config, id, pool, size)),
+        function("mounts", mounts.collect()),
+        function("secrets", secrets.collect()),
+        function("setup_commands", commands("setup_commands", &pool.setup_commands)),
+        function("join", commands("start_commands", &pool.start_commands)),
+    ]
+    .concat()
+}
+
+fn variables(config: &Config, id: &PoolId, pool: &Pool, size: &Resources) -> Vec<String> {
+    let mut all = vec![
+        ("HEADCOUNT_CLUSTER", config.cluster.to_string()),
+        ("HEADCOUNT_POOL", id.to_string()),
+        ("HEADCOUNT_CPUS", size.cpus.floor().to_string()),
+        ("HEADCOUNT_MEMORY_MIB", size.memory_mib.floor().to_string()),
+        ("HEADCOUNT_GPUS", size.gpus.floor().to_string()),
+    ];
+    all.extend(pool.env.iter().map(|(name, value)| (name.as_str(), value.clone())));
+    let for_join = match &config.scheduler {
+        Scheduler::Slurm { address } => {
+            let marks = [config.cluster.qualified(), id.to_string()];
+            let features = join(marks.iter().chain(&pool.features), ",");
+            vec![
+                ("HEADCOUNT_HEAD", address.clone()),
+                ("HEADCOUNT_FEATURES", features),
+                ("HEADCOUNT_GRES", slurm_gres(size)),
+            ]
+        }
+        Scheduler::GridEngine(engine) => vec![
+            ("HEADCOUNT_HEAD", engine.address.clone()),
+            ("SGE_ROOT", engine.root.clone()),
+            ("SGE_CELL", engine.cell.clone()),
+        ],
+        Scheduler::Command { .. } => vec![],
+    };
+    let export = |(name, value): (&str, String)| format!("export {name}={}", line([&*value]));
+    all.into_iter().chain(for_join).map(export).collect()
+}
+
+/// A size's GPUs and named resources as Slurm's `Gres=` lists them.
+pub fn slurm_gres(size: &Resources) -> String {
+    let has_model = size.named().any(|(name, _)| name.starts_with("gpus:"));
+    let plain = (size.has_gpus() && !has_model).then_some(("gpus", size.gpus));
+    let entries = plain.into_iter().chain(size.named()).map(|(name, amount)| {
+        let name = name.strip_prefix("gpus").map_or(name.to_owned(), |model| format!("gpu{model}"));
+        format!("{name}:{}", amount.floor())
+    });
+    join(entries, ",")
+}
+
+fn function(name: &str, lines: Vec<String>) -> String {
+    let body = if lines.is_empty() { ":".to_owned() } else { join(lines, "\n    ") };
+    format!("{name}() {{\n    {body}\n}}\n")
+}
+
+/// Each word stays one word, whatever it holds. [`check_size`] has refused a NUL.
+fn line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()
+}

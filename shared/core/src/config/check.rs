@@ -1,0 +1,254 @@
+//! The rules of the cluster file that its types can't carry.
+
+use super::{
+    Aws, Config, MAX_NODES, MAX_POOLS, Pool, Prices, Scheduler, mistake::Mistake, yaml::Tree,
+};
+use crate::{
+    boot,
+    timing::{LONGEST_POLL, STALE},
+    units::{Duration, InstanceType, Limit, PoolId, Subnet, count},
+};
+
+pub(super) fn check(config: &Config, tree: &Tree) -> Vec<Mistake> {
+    let mut mistakes = vec![];
+    let mut file = Block { tree, path: vec![], mistakes: &mut mistakes };
+    check_cluster(config, &mut file);
+    check_scheduler(&config.scheduler, &mut file.under(&["scheduler"]));
+    for (id, pool) in config.pools.iter().take(MAX_POOLS) {
+        let mut block = file.under(&["pools", id.as_str()]);
+        check_names(id, pool, &mut block);
+        check_sizes(pool, &mut block);
+        check_boot(config, id, pool, &mut block);
+        check_aws(&pool.aws, &mut block.under(&["aws"]));
+    }
+    mistakes
+}
+
+/// A place in the file, and the list that its mistakes go on.
+struct Block<'a> {
+    tree: &'a Tree,
+    path: Vec<&'a str>,
+    mistakes: &'a mut Vec<Mistake>,
+}
+
+impl Block<'_> {
+    fn under<'b>(&'b mut self, steps: &[&'b str]) -> Block<'b> {
+        Block { tree: self.tree, path: [&self.path, steps].concat(), mistakes: self.mistakes }
+    }
+
+    fn require(&mut self, holds: bool, at: &[&str], cause: &str, fix: &str) {
+        if !holds {
+            let span = self.tree.span_of(&[&self.path, at].concat());
+            self.mistakes.push(Mistake::new(cause, fix).at(span));
+        }
+    }
+
+    /// Checks that each item of a list is `valid`, and stands once.
+    fn each<'t>(
+        &mut self,
+        key: &str,
+        items: impl IntoIterator<Item = &'t str>,
+        valid: fn(&str) -> bool,
+        (what, fix): (&str, &str),
+    ) {
+        let mut seen = std::collections::BTreeSet::new();
+        for (index, item) in items.into_iter().enumerate() {
+            let at = [key, &index.to_string()];
+            self.require(valid(item), &at, &format!("`{item}` is not {what}"), fix);
+            self.require(
+                seen.insert(item),
+                &at,
+                &format!("`{item}` is listed twice"),
+                "remove one",
+            );
+        }
+    }
+
+    fn not_empty<T>(&mut self, key: &str, list: &[T]) {
+        self.require(!list.is_empty(), &[key], &format!("`{key}` is empty"), "list at least one");
+    }
+}
+
+/// Safe in a scheduler's lists and expressions, and never taken for an option.
+fn is_word(text: &str) -> bool {
+    text.len() <= 64
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+const WORD: &str = "use up to 64 letters, digits, dots, hyphens and underscores";
+
+fn is_id(text: &str, prefix: &str) -> bool {
+    text.strip_prefix(prefix).is_some_and(is_word)
+}
+
+fn check_cluster(config: &Config, file: &mut Block<'_>) {
+    let cause = format!("version {} is not known to this headcount", config.version);
+    file.require(config.version == 1, &["version"], &cause, "write `version: 1`");
+
+    let cause = format!("a cluster has from 1 to {MAX_POOLS} pools");
+    let fix = "add a pool, or merge some: one pool can list several instance types";
+    file.require((1..=MAX_POOLS).contains(&config.pools.len()), &["pools"], &cause, fix);
+
+    let total = |of: fn(&Pool) -> u32| config.pools.values().map(of).fold(0, u32::saturating_add);
+    let cause = format!("a cluster can have at most {MAX_NODES} nodes");
+    let fix = format!("set the top-level `max_nodes` to {MAX_NODES} or less");
+    let cap = config.max_nodes.unwrap_or_else(|| total(|pool| pool.max_nodes));
+    let at = if config.max_nodes.is_some() { "max_nodes" } else { "pools" };
+    file.require(cap <= MAX_NODES, &[at], &cause, &fix);
+
+    let least = total(|pool| pool.min_nodes);
+    let cause = format!("the pools' `min_nodes` add up to {least}, which is over `max_nodes`");
+    let fits = config.max_nodes.is_none_or(|cap| least <= cap);
+    file.require(fits, &["max_nodes"], &cause, "raise this, or lower a pool's `min_nodes`");
+
+    let polls = Duration::millis(100)..=LONGEST_POLL;
+    let fix = format!("choose from {} to {}", polls.start(), polls.end());
+    let in_range = polls.contains(&config.agent.poll_interval);
+    file.require(in_range, &["agent", "poll_interval"], "`poll_interval` is out of range", &fix);
+
+    if let Limit::After(silence) = config.agent.terminate_nodes_after {
+        let cause = "a short pause of the agent would kill running jobs";
+        let fix = format!("allow at least {STALE}, and better some hours");
+        file.require(silence >= STALE, &["agent", "terminate_nodes_after"], cause, &fix);
+    }
+}
+
+fn check_scheduler(scheduler: &Scheduler, block: &mut Block<'_>) {
+    let mut check_address = |address: &str, host: &str| {
+        let valid = !host.is_empty() && host.split('.').all(is_word);
+        let fix = "write the head's private address or name, such as 10.0.0.5";
+        block.require(valid, &["address"], &format!("`{address}` is not an address"), fix);
+    };
+    match scheduler {
+        Scheduler::Slurm { address } => {
+            let with_port = address.split_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+            check_address(address, with_port.map_or(address, |(host, _)| host));
+        }
+        Scheduler::GridEngine(engine) => {
+            check_address(&engine.address, &engine.address);
+            let cause = "`root` is not an absolute path";
+            block.require(engine.root.starts_with('/'), &["root"], cause, "write your $SGE_ROOT");
+            block.require(is_word(&engine.cell), &["cell"], "this is not a cell's name", WORD);
+        }
+        Scheduler::Command { command } => block.not_empty("command", command),
+    }
+}
+
+fn check_names(id: &PoolId, pool: &Pool, block: &mut Block<'_>) {
+    let valid = is_word(id.as_str()) && id.as_str().len() <= 32 && !id.as_str().contains('.');
+    let fix = "use up to 32 letters, digits, hyphens and underscores";
+    block.require(valid, &[], &format!("`{id}` is not a pool name"), fix);
+
+    block.not_empty("queues", &pool.queues);
+    block.each("queues", pool.queues.iter().map(String::as_str), is_word, ("a queue name", WORD));
+    block.each("features", pool.features.iter().map(String::as_str), is_word, ("a feature", WORD));
+    for (name, _) in pool.resources.iter() {
+        let cause = format!("`{name}` is not a resource name");
+        block.require(name.split(':').all(is_word), &["resources", name], &cause, WORD);
+    }
+    if let Some(Prices::ByType(prices)) = &pool.price_per_hour {
+        for name in prices.keys() {
+            let cause = format!("`{name}` is priced, but is not in `instance_types`");
+            let listed = pool.aws.instance_types.contains(name);
+            block.require(listed, &["price_per_hour", name.as_str()], &cause, "add or remove it");
+        }
+    }
+}
+
+fn check_sizes(pool: &Pool, block: &mut Block<'_>) {
+    let max = pool.max_nodes;
+    let mut check_floor = |at: &[&str], key: &str, floor: u32| {
+        let cause = format!("`{key}` is {floor}, which is over the pool's `max_nodes` of {max}");
+        block.require(floor <= max, &[at, &[key]].concat(), &cause, "lower it, or raise the cap");
+    };
+    check_floor(&[], "min_nodes", pool.min_nodes);
+    check_floor(&[], "spare_nodes", pool.spare_nodes);
+    for (index, schedule) in pool.schedules.iter().enumerate() {
+        let at = ["schedules", &index.to_string()];
+        check_floor(&at, "min_nodes", schedule.min_nodes.unwrap_or(0));
+        check_floor(&at, "spare_nodes", schedule.spare_nodes.unwrap_or(0));
+    }
+    for (index, schedule) in pool.schedules.iter().enumerate() {
+        let acts = schedule.min_nodes.or(schedule.spare_nodes).is_some();
+        let (cause, fix) = ("this schedule changes nothing", "add `min_nodes` or `spare_nodes`");
+        block.require(acts, &["schedules", &index.to_string()], cause, fix);
+    }
+
+    block.not_empty("capacity_type", &pool.capacity_type);
+    let distinct = matches!(pool.capacity_type[..], [] | [_])
+        || matches!(pool.capacity_type[..], [first, second] if first != second);
+    block.require(distinct, &["capacity_type"], "a capacity type is listed twice", "remove one");
+
+    let timeouts =
+        [("boot_timeout", pool.boot_timeout), ("unhealthy_timeout", pool.unhealthy_timeout)];
+    for (key, timeout) in timeouts {
+        let cause = format!("`{key}` is zero, which would end every node");
+        block.require(timeout > Duration::ZERO, &[key], &cause, "allow some minutes");
+    }
+    let lives = pool.expire_after != Limit::After(Duration::ZERO);
+    block.require(lives, &["expire_after"], "nodes would expire as they start", "write never");
+}
+
+fn check_boot(config: &Config, id: &PoolId, pool: &Pool, block: &mut Block<'_>) {
+    let names = pool.env.keys().map(|name| ("env", name));
+    for (key, name) in names.chain(pool.secrets.keys().map(|name| ("secrets", name))) {
+        let valid = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let cause = format!("`{name}` is not a name for an environment variable");
+        block.require(valid, &[key, name], &cause, "use letters, digits and underscores");
+    }
+    for (index, mount) in pool.mounts.iter().enumerate() {
+        let cause = format!("`{}` is not an absolute path", mount.path);
+        let at = ["mounts", &index.to_string(), "path"];
+        block.require(mount.path.starts_with('/'), &at, &cause, "start it with /");
+    }
+    if let Err(cause) = boot::check_size(config, id, pool) {
+        let fix = "move long commands into the image, or into a script on a mount";
+        block.require(false, &["setup_commands"], &cause, fix);
+    }
+}
+
+fn check_aws(aws: &Aws, block: &mut Block<'_>) {
+    const MAX_TYPES: usize = 60;
+    /// EC2 takes 50, and five are ours.
+    const MAX_TAGS: u32 = 45;
+
+    block.not_empty("instance_types", &aws.instance_types);
+    let cause = format!("a pool can list at most {MAX_TYPES} instance types");
+    block.require(aws.instance_types.len() <= MAX_TYPES, &["instance_types"], &cause, "drop some");
+    let is_type = |t: &str| is_word(t) && t.contains('.') && t == t.to_lowercase();
+    let advice = ("an instance type", "write one in lower case, such as c5.xlarge");
+    block.each(
+        "instance_types",
+        aws.instance_types.iter().map(InstanceType::as_str),
+        is_type,
+        advice,
+    );
+
+    block.not_empty("subnets", &aws.subnets);
+    let advice = ("a subnet id", "write one such as subnet-0a1b2c3d");
+    block.each("subnets", aws.subnets.iter().map(Subnet::as_str), |s| is_id(s, "subnet-"), advice);
+    let groups = aws.security_groups.iter().map(String::as_str);
+    let advice = ("a security group id", "write one such as sg-0a1b2c3d");
+    block.each("security_groups", groups, |group| is_id(group, "sg-"), advice);
+
+    let from_ssm = aws.image.strip_prefix("resolve:ssm:").is_some_and(|name| !name.is_empty());
+    let fix = "write an AMI id such as ami-0123456789abcdef0, or resolve:ssm:/PARAMETER";
+    let cause = format!("`{}` is not an image", aws.image);
+    block.require(from_ssm || is_id(&aws.image, "ami-"), &["image"], &cause, fix);
+
+    let valid = matches!(aws.threads_per_core, None | Some(1 | 2));
+    block.require(valid, &["threads_per_core"], "a core has one or two threads", "write 1 or 2");
+
+    let cause = format!("a pool can have at most {MAX_TAGS} tags");
+    block.require(count(aws.tags.len()) <= MAX_TAGS, &["tags"], &cause, "drop some");
+    for (key, value) in &aws.tags {
+        let reserved = key.starts_with("headcount-") || key.to_lowercase().starts_with("aws:");
+        let fix = "choose one that doesn't start with `headcount-` or `aws:`";
+        block.require(!reserved, &["tags", key], &format!("the tag `{key}` is reserved"), fix);
+        let fits = (1..=127).contains(&key.chars().count()) && value.chars().count() <= 256;
+        let fix = "keep a key to 127 characters and a value to 256";
+        block.require(fits, &["tags", key], "EC2 won't take a tag of this length", fix);
+    }
+}

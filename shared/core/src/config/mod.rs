@@ -1,0 +1,91 @@
+//! The cluster file: read, checked, and with `defaults` folded into each pool.
+
+mod aws;
+mod check;
+mod mistake;
+mod pool;
+mod schedule;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    aws::{Aws, RootVolume},
+    mistake::Mistakes,
+    pool::{CapacityType, Mount, OnIdle, Pool, Prices, Secret},
+    schedule::Schedule,
+    scheduler::{GridEngine, Scheduler},
+};
+use crate::units::{ClusterName, Dollars, Duration, Limit, PoolId};
+
+/// The most nodes that a cluster may have, which is what one `report` item holds.
+pub const MAX_NODES: u32 = 20_000;
+pub const MAX_FILE_BYTES: usize = 256 * 1024;
+const MAX_POOLS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    version: u32,
+    pub cluster: ClusterName,
+    pub scheduler: Scheduler,
+    #[serde(default)]
+    pub agent: Agent,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_nodes: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost_per_hour: Option<Dollars>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost_per_month: Option<Dollars>,
+    /// Already folded into `pools`. It is a field so that a misspelling of it gets advice.
+    #[serde(default, skip_serializing)]
+    defaults: Folded,
+    pub pools: BTreeMap<PoolId, Pool>,
+}
+
+type Folded = serde::de::IgnoredAny;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Agent {
+    pub poll_interval: Duration,
+    pub terminate_nodes_after: Limit,
+}
+
+impl Default for Agent {
+    fn default() -> Self {
+        Self { poll_interval: Duration::seconds(2), terminate_nodes_after: Limit::Never }
+    }
+}
+
+impl Config {
+    /// Reads and checks a cluster file. `path` is only for messages.
+    pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Mistakes> {
+        let text = yaml::decode(bytes).map_err(|one| Mistakes::new(path, "", vec![one]))?;
+        Self::from_text(text).map_err(|all| Mistakes::new(path, text, all))
+    }
+
+    fn from_text(text: &str) -> Result<Self, Vec<mistake::Mistake>> {
+        let mut tree = yaml::Tree::parse(text).map_err(|one| vec![one])?;
+        tree.fold_defaults().map_err(|one| vec![one])?;
+        let config = tree.read::<Self>().map_err(|one| vec![one])?;
+        let mistakes = check::check(&config, &tree);
+        if mistakes.is_empty() { Ok(config) } else { Err(mistakes) }
+    }
+
+    /// As a cluster file with every default spelt out.
+    pub fn to_yaml(&self) -> String {
+        serde_saphyr::to_string(self).expect("a config is plain maps, lists and scalars")
+    }
+
+    /// Whether a cap in dollars covers this pool.
+    pub(crate) fn caps_cost_of(&self, pool: &Pool) -> bool {
+        let own = pool.max_cost_per_hour.or(pool.max_cost_per_month);
+        own.or(self.max_cost_per_hour).or(self.max_cost_per_month).is_some()
+    }
+}

@@ -1,0 +1,155 @@
+//! Reads our types from a [`Tree`], placing each mistake at the value that caused it.
+
+use std::{slice, str::FromStr};
+
+use serde::de::{self, DeserializeSeed, IntoDeserializer, Visitor};
+
+use super::{Mistake, Tree, Value};
+
+impl Tree {
+    fn scalar(&self, wanted: &str) -> Result<&str, Mistake> {
+        self.text().ok_or_else(|| self.is_not(wanted))
+    }
+
+    fn is_not(&self, wanted: &str) -> Mistake {
+        let found = match &self.value {
+            Value::Null => "nothing".to_owned(),
+            Value::Scalar(text) => format!("`{text}`"),
+            Value::List(_) => "a list".to_owned(),
+            Value::Map(_) => "a block of keys".to_owned(),
+        };
+        let hint = match (&self.value, wanted) {
+            (Value::Map(_), "text") => "; text with a colon in it needs quotes",
+            _ => "",
+        };
+        Mistake::new(format!("expected {wanted}, found {found}"), format!("write {wanted}{hint}"))
+    }
+
+    fn number<T: FromStr>(&self, wanted: &str) -> Result<T, Mistake> {
+        self.scalar(wanted)?.parse().map_err(|_| self.is_not(wanted))
+    }
+}
+
+macro_rules! numbers {
+    ($($method:ident => $visit:ident, $wanted:literal;)+) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+            visitor.$visit(self.number($wanted)?)
+        }
+    )+};
+}
+
+impl<'de> de::Deserializer<'de> for &'de Tree {
+    type Error = Mistake;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        match &self.value {
+            Value::Null => visitor.visit_unit(),
+            Value::Scalar(text) => visitor.visit_str(text),
+            Value::List(_) => self.deserialize_seq(visitor),
+            Value::Map(_) => self.deserialize_map(visitor),
+        }
+    }
+
+    numbers! {
+        deserialize_u8 => visit_u8, "a whole number from 0 to 255";
+        deserialize_u16 => visit_u16, "a whole number from 0 to 65535";
+        deserialize_u32 => visit_u32, "a whole number from 0 up";
+        deserialize_i32 => visit_i32, "a whole number";
+        deserialize_f64 => visit_f64, "a plain number such as 12.5";
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        match self.text().map(str::to_lowercase).as_deref() {
+            Some("true" | "yes" | "on") => visitor.visit_bool(true),
+            Some("false" | "no" | "off") => visitor.visit_bool(false),
+            _ => Err(self.is_not("true or false")),
+        }
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        visitor.visit_str(self.scalar("text")?)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        if let Value::Null = self.value { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    /// A lone value is a list of one.
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        visitor.visit_seq(Items(match &self.value {
+            Value::Null => [].iter(),
+            Value::List(items) => items.iter(),
+            Value::Scalar(_) | Value::Map(_) => slice::from_ref(self).iter(),
+        }))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        match &self.value {
+            Value::Null => visitor.visit_map(Entries(&[])),
+            Value::Map(entries) => visitor.visit_map(Entries(entries)),
+            Value::Scalar(_) | Value::List(_) => Err(self.is_not("a block of keys")),
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _name: &str,
+        _fields: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mistake> {
+        self.deserialize_map(visitor)
+    }
+
+    /// A choice among words, in any letter case.
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _name: &str,
+        words: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mistake> {
+        let word = self.scalar(&words.join(" or "))?;
+        visitor.visit_enum(word.to_lowercase().into_deserializer())
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i64 u64 f32 char bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
+        identifier ignored_any
+    }
+}
+
+struct Items<'de>(slice::Iter<'de, Tree>);
+
+impl<'de> de::SeqAccess<'de> for Items<'de> {
+    type Error = Mistake;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mistake> {
+        self.0.next().map(|item| item.placing(seed.deserialize(item))).transpose()
+    }
+}
+
+/// The entries whose values are still to be read.
+struct Entries<'de>(&'de [(Tree, Tree)]);
+
+impl<'de> de::MapAccess<'de> for Entries<'de> {
+    type Error = Mistake;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mistake> {
+        self.0.first().map(|(key, _)| key.placing(seed.deserialize(key))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
+        let (key, value) = self.0.split_off_first().expect("serde asks for a value after its key");
+        let result = value.placing(seed.deserialize(value));
+        if key.text() == Some("secrets") { result.map_err(Mistake::discreet) } else { result }
+    }
+}

@@ -1,0 +1,235 @@
+//! The agent: publishes what the scheduler says, and makes the scheduler match the table.
+
+mod beacon;
+mod shapes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use self::beacon::Beacon;
+use crate::{
+    config::{self, Config},
+    membership::{self, Facts, Step},
+    model::{Applied, Catalogue, Ledger, Membership, Node, Report},
+    ports::{Clock, Member, Scheduler, Store, Unknown, Verb},
+    table::{Read, Table, together},
+    timing::{LONGEST_POLL, STALE},
+    units::{Duration, NodeId},
+    watch,
+};
+
+/// How often the scheduler's placeholders are checked when nothing has changed.
+const PREPARE_EVERY: Duration = Duration::minutes(1);
+
+/// Why the agent must stop.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Exit {
+    #[error("another agent is running for this cluster, at {0}; stop it first")]
+    Rival(String),
+    #[error("the cluster file names another scheduler now")]
+    SchedulerChanged,
+}
+
+enum Fault {
+    Exit(Exit),
+    Unknown(Unknown),
+}
+
+impl From<Unknown> for Fault {
+    fn from(error: Unknown) -> Self {
+        Self::Unknown(error)
+    }
+}
+
+/// Holds only what a fresh agent can do without: losing it delays things, and nothing more.
+pub struct Agent<'a> {
+    table: Table<'a>,
+    scheduler: &'a dyn Scheduler,
+    /// What `scheduler` was built from.
+    settings: config::Scheduler,
+    clock: &'a dyn Clock,
+    beacon: Beacon<'a>,
+    poll_interval: Duration,
+    /// Since when each removed host has been out of unbroken views.
+    out_since: BTreeMap<NodeId, Timestamp>,
+    /// For which `apply` the scheduler was last prepared, and when.
+    prepared: Option<(Timestamp, Timestamp)>,
+    /// Something changed that `scale` has not been woken for.
+    owes_wake: bool,
+}
+
+impl<'a> Agent<'a> {
+    /// `name` is the same for, and only for, agents that exclude each other by a lock.
+    pub fn new(
+        name: String,
+        config: &Config,
+        store: &'a dyn Store,
+        scheduler: &'a dyn Scheduler,
+        clock: &'a dyn Clock,
+    ) -> Self {
+        Self {
+            table: Table(store),
+            scheduler,
+            settings: config.scheduler.clone(),
+            clock,
+            beacon: Beacon::new(name, Table(store), clock),
+            poll_interval: config.agent.poll_interval,
+            out_since: BTreeMap::new(),
+            prepared: None,
+            owes_wake: true,
+        }
+    }
+
+    pub async fn run(mut self) -> Exit {
+        loop {
+            let began = self.clock.now();
+            match self.pass().await {
+                Ok(()) => {}
+                Err(Fault::Exit(exit)) => return exit,
+                Err(Fault::Unknown(error)) => {
+                    tracing::warn!(%error, "the pass was cut short");
+                    self.out_since.clear();
+                }
+            }
+            // A slow scheduler gets at least as much time to itself as we took.
+            let took = Duration::between(began, self.clock.now());
+            let rest = (self.poll_interval - took).max(took).min(LONGEST_POLL);
+            self.clock.sleep(rest).await;
+        }
+    }
+
+    async fn pass(&mut self) -> Result<(), Fault> {
+        self.beacon.claim().await?;
+        let applied = self.table.only::<Applied>().await?;
+        let applied = applied.ok_or_else(|| Unknown("no cluster file is stored".to_owned()))?;
+        if applied.config.scheduler != self.settings {
+            return Err(Fault::Exit(Exit::SchedulerChanged));
+        }
+        self.poll_interval = applied.config.agent.poll_interval;
+
+        // Where nodes share a host name, the one that is, or is next, in the scheduler comes first.
+        let mut nodes = self.table.all::<Node>().await?;
+        nodes.sort_by_key(|node| (node.membership == Membership::Left, node.machine.boot));
+        let members: Vec<_> = nodes.iter().map(|node| Member::of(node, &applied.config)).collect();
+
+        let viewed_at = self.clock.now();
+        let view = match self.scheduler.observe(&members).await {
+            Ok(view) => view,
+            Err(error) => {
+                self.beacon.beat(vec![format!("can't read the scheduler: {error}")]).await?;
+                return Err(error.into());
+            }
+        };
+        let before = self.beacon.unbroken_report(viewed_at);
+        if before.is_none() {
+            self.out_since.clear();
+        }
+        let report = watch::next_report(before, view, nodes.iter().map(|node| &**node), viewed_at);
+        // Published before any node is marked as joined, so that it is always counted somewhere.
+        self.owes_wake |= self.beacon.publish(&report, viewed_at).await?;
+
+        let mut problems = Vec::from_iter(self.prepare(&applied).await.err().map(|error| error.0));
+        problems.extend(self.follow_table(&applied.config, &nodes, &report, viewed_at).await);
+        self.beacon.beat(problems).await?;
+        self.wake_if_due().await?;
+        Ok(())
+    }
+
+    /// Takes each node one step on. Returns what went wrong.
+    async fn follow_table(
+        &mut self,
+        config: &Config,
+        nodes: &[Read<Node>],
+        report: &Report,
+        viewed_at: Timestamp,
+    ) -> Vec<String> {
+        let out = nodes.iter().filter(|node| {
+            node.membership == Membership::Leaving && report.host(node.id()).is_none()
+        });
+        let since = |node: &Read<Node>| self.out_since.get(node.id()).copied();
+        // Counted from the end of the first view to the start of the last.
+        let now = self.clock.now();
+        self.out_since = out.map(|node| (node.id().clone(), since(node).unwrap_or(now))).collect();
+
+        let proof_time = self.scheduler.proof_time();
+        let address_taken = membership::waiting_for_address(nodes.iter().map(|node| &**node));
+        let steps = nodes.iter().map(|node| {
+            let out_for = self.out_since.get(node.id()).map(|at| Duration::between(*at, viewed_at));
+            let facts = Facts {
+                host: report.host(node.id()),
+                proven_out: out_for.is_some_and(|time| time >= proof_time),
+                address_taken: address_taken.contains(&node.id()),
+            };
+            (node, membership::step(node, &facts))
+        });
+        let (still, moving): (Vec<_>, Vec<_>) =
+            steps.partition(|(node, step)| step.membership == node.membership);
+
+        let writes: Vec<_> =
+            moving.iter().map(|(node, step)| self.write(node, *step, now)).collect();
+        let mut problems = vec![];
+        let mut verbs = BTreeMap::<Verb, Vec<Member>>::new();
+        let written = moving.iter().zip(together(writes).await);
+        for ((node, step), result) in still.iter().map(|step| (step, Ok(true))).chain(written) {
+            match (result, step.verb) {
+                (Ok(true), Some(verb)) => {
+                    verbs.entry(verb).or_default().push(Member::of(node, config))
+                }
+                (Err(error), _) => problems.push(format!("can't write {}: {error}", node.id())),
+                _ => {}
+            }
+        }
+        self.owes_wake |= !moving.is_empty();
+
+        let known: BTreeSet<_> = nodes.iter().map(|node| node.id()).collect();
+        for stray in membership::strays(report, |id| known.contains(id), now) {
+            verbs.entry(Verb::Evict).or_default().push(Member::stray(stray.clone()));
+        }
+        for (verb, members) in verbs {
+            let failures = self.scheduler.apply(verb, &members).await;
+            problems
+                .extend(failures.iter().map(|(id, error)| format!("can't {verb} {id}: {error}")));
+        }
+        problems
+    }
+
+    /// Holds only if the node is just as it was read: `scale` may have taken it back since.
+    async fn write(&self, read: &Read<Node>, step: Step, now: Timestamp) -> Result<bool, Unknown> {
+        let joined_at = read.joined_at.or((step.membership == Membership::Open).then_some(now));
+        let merge = |node: Option<&Node>| {
+            let node = node.filter(|node| *node == &**read)?;
+            Some(Node { membership: step.membership, joined_at, ..node.clone() })
+        };
+        self.table.update_node(Some(read.clone()), now, merge).await
+    }
+
+    async fn prepare(&mut self, applied: &Applied) -> Result<(), Unknown> {
+        let now = self.clock.now();
+        let is_current = |(applied_at, at): (Timestamp, Timestamp)| {
+            applied_at == applied.applied_at && (at..at + PREPARE_EVERY).contains(&now)
+        };
+        if self.prepared.is_some_and(is_current) {
+            return Ok(());
+        }
+        let catalogues = self.table.all::<Catalogue>().await?;
+        let (pools, complete) = shapes::of_pools(&applied.config, &catalogues);
+        self.scheduler.prepare(&pools).await?;
+        self.prepared = complete.then_some((applied.applied_at, now));
+        Ok(())
+    }
+
+    async fn wake_if_due(&mut self) -> Result<(), Unknown> {
+        if !self.owes_wake {
+            let deadline = self.table.only::<Ledger>().await?.and_then(|ledger| ledger.deadline);
+            // Long overdue means that `scale` is down or our clock is wrong, and waking won't help.
+            let now = self.clock.now();
+            self.owes_wake = deadline.is_some_and(|time| (time..time + STALE).contains(&now));
+        }
+        if self.owes_wake {
+            self.table.0.wake().await?;
+            self.owes_wake = false;
+        }
+        Ok(())
+    }
+}

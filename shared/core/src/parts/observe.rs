@@ -1,0 +1,69 @@
+//! Writing down what the cloud says: the step that `track` and `reconcile` share.
+
+use std::collections::BTreeMap;
+
+use super::Invocation;
+use crate::{
+    model::{Catalogue, Launch, Machine, Node, State},
+    ports::Unknown,
+    table::{Read, together},
+    units::NodeId,
+};
+
+pub(super) type Nodes = BTreeMap<NodeId, Read<Node>>;
+
+impl Invocation<'_> {
+    /// Merges each machine into its node, or adopts it. Says for each whether anything changed.
+    pub(super) async fn record(
+        self,
+        machines: &[Machine],
+        known: &Nodes,
+    ) -> BTreeMap<NodeId, Result<bool, Unknown>> {
+        let lacks_size =
+            |machine: &Machine| known.get(&machine.id).is_none_or(|n| n.size.is_empty());
+        // Without them a node is still adopted, and gets its size on a later sighting.
+        let catalogues = if machines.iter().any(|it| it.state < State::Gone && lacks_size(it)) {
+            self.table().all::<Catalogue>().await.unwrap_or_default()
+        } else {
+            vec![]
+        };
+        let writes = machines.iter().map(|machine| {
+            let (current, catalogues) = (known.get(&machine.id).cloned(), &catalogues);
+            async move { (machine.id.clone(), self.record_one(machine, current, catalogues).await) }
+        });
+        together(writes.collect::<Vec<_>>()).await.into_iter().collect()
+    }
+
+    async fn record_one(
+        self,
+        machine: &Machine,
+        current: Option<Read<Node>>,
+        catalogues: &[Read<Catalogue>],
+    ) -> Result<bool, Unknown> {
+        let catalogue = catalogues.iter().find(|catalogue| catalogue.pool == machine.pool);
+        let listing = catalogue.and_then(|catalogue| catalogue.listing(&machine.offer));
+        let mut terms = listing.map(|listing| (listing.size.clone(), listing.price_per_hour));
+
+        if current.is_none() && (listing.is_none() || machine.state == State::Gone) {
+            match self.table().get::<Launch>(machine.launch.as_str()).await? {
+                Some(launch) => {
+                    terms.get_or_insert((launch.each.clone(), Some(launch.price_per_hour)));
+                }
+                // Long dead and already tidied away. The cloud lists such machines for an hour.
+                None if machine.state == State::Gone => return Ok(false),
+                None => {}
+            }
+        }
+
+        let now = self.clock.now();
+        let merge = |current: Option<&Node>| {
+            let mut node = current.cloned().unwrap_or_else(|| Node::new(machine.clone(), now));
+            node.see(machine, now);
+            if let Some(terms) = terms.as_ref().filter(|_| node.size.is_empty()) {
+                (node.size, node.price_per_hour) = terms.clone();
+            }
+            Some(node)
+        };
+        self.table().update_node(current, now, merge).await
+    }
+}

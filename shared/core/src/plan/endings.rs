@@ -1,0 +1,111 @@
+//! Stopping and terminating the nodes that the scheduler has let go of.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{Context, Intents, launches::Review};
+use crate::{
+    config::{CapacityType, OnIdle},
+    model::{End, Ending, Fleet, Intent, Membership, Node, Reason, State},
+    timing::LEASE,
+    units::{NodeId, PoolId},
+};
+
+/// Keeps the ledger well inside one item. The cloud's rate limit is lower still.
+const MAX_UNDER_WAY: usize = 5000;
+
+#[derive(Default)]
+pub(super) struct Endings<'a> {
+    /// To send now.
+    pub(super) orders: BTreeMap<NodeId, End>,
+    pub(super) under_way: BTreeMap<NodeId, Ending>,
+    /// Stopped nodes that no invocation can still be stopping, starting or terminating.
+    pub(super) startable: Vec<&'a Node>,
+}
+
+pub(super) fn decide<'a>(
+    cx: &Context<'a>,
+    launches: &Review<'a>,
+    intents: &mut Intents<'a>,
+) -> Endings<'a> {
+    let mut endings = Endings::default();
+    let mut room = MAX_UNDER_WAY.saturating_sub(cx.before.endings.len());
+    let mut parked = BTreeMap::new();
+    let mut nodes: Vec<_> = cx.nodes().filter(|n| n.machine.state < State::Terminating).collect();
+    nodes.sort_by_key(|node| (node.machine.state.is_alive(), Reverse(node.state_since)));
+
+    for node in nodes {
+        let (id, state) = (node.id(), node.machine.state);
+        let earlier = cx.before.endings.get(id).filter(|ending| ending.boot == node.machine.boot);
+        let evicted = matches!(intents.get(id).unwrap_or(&node.intent), Intent::Evict(_));
+        let terminating = earlier.is_some_and(|ending| ending.how == End::Terminate);
+        let how = if evicted || terminating || state == State::Failed {
+            End::Terminate
+        } else if node.membership != Membership::Left || launches.may_start(node) {
+            continue;
+        } else if let Err(reason) = park(cx, node, &mut parked) {
+            intents.extend(reason.map(|reason| (id, Intent::Release(reason))));
+            End::Terminate
+        } else {
+            End::Stop
+        };
+
+        let earlier = earlier.filter(|ending| ending.how == how);
+        let has_effect = match how {
+            End::Stop => state.is_alive(),
+            End::Terminate => state != State::Stopping,
+        };
+        // An order that shows no effect is sent again, in case its sender died.
+        let due =
+            || earlier.map_or(room > 0, |ending| cx.has_passed(ending.ordered_at + LEASE * 2));
+        if has_effect && due() {
+            room = room.saturating_sub(1);
+            cx.wake_at(cx.now + LEASE * 2);
+            endings.orders.insert(id.clone(), how);
+            let ending = Ending { how, boot: node.machine.boot, ordered_at: cx.now };
+            endings.under_way.insert(id.clone(), ending);
+        } else if how == End::Stop
+            && state == State::Stopped
+            // A late stop would kill the jobs of the next boot.
+            && earlier.is_none_or(|ending| cx.has_passed(ending.ordered_at + LEASE))
+        {
+            endings.startable.push(node);
+        } else if let Some(ending) = earlier.or_else(|| cx.before.endings.get(id)) {
+            endings.under_way.insert(id.clone(), *ending);
+        }
+    }
+    endings
+}
+
+/// Takes a place among its pool's stopped nodes. An error has the reason why not, unless the
+/// node's intent already gives one.
+fn park<'a>(
+    cx: &Context<'_>,
+    node: &'a Node,
+    parked: &mut BTreeMap<&'a PoolId, u32>,
+) -> Result<(), Option<Reason>> {
+    if node.is_protected() && !node.machine.state.is_alive() {
+        return Ok(());
+    }
+    let pool = cx.pool_of(node).filter(|pool| pool.on_idle == OnIdle::Stop).ok_or(None)?;
+    let sound = node.machine.offer.capacity_type == CapacityType::OnDemand
+        && node.joined_at.is_some()
+        && node.end_error.is_none()
+        && node.intent.reason().is_none_or(Reason::is_surplus);
+    if !sound {
+        return Err(None);
+    }
+    let parked = parked.entry(&node.machine.pool).or_default();
+    let too_long = || cx.has_passed(pool.stopped_timeout.end(node.state_since));
+    let reason = (cx.obsolescence(node))
+        .or(node.notice.map(|notice| notice.kind.into()))
+        .or(node.request.map(|_| Reason::Retired))
+        .or((cx.snapshot.fleet != Fleet::Running).then_some(Reason::FleetStopped))
+        .or((node.machine.state == State::Stopped && too_long()).then_some(Reason::StoppedTooLong))
+        .or((*parked >= pool.max_stopped_nodes.unwrap_or(pool.max_nodes))
+            .then_some(Reason::TooManyStopped));
+    if reason.is_some() {
+        return Err(reason);
+    }
+    *parked += 1;
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The planner: a pure function from a snapshot of the table to what should change.
+
+mod boots;
+mod caps;
+mod context;
+mod cooldowns;
+mod endings;
+mod floors;
+mod idle;
+mod launches;
+mod market;
+mod memory;
+mod pack;
+mod retire;
+mod silence;
+mod spending;
+mod stalls;
+mod supply;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+pub use self::silence::is_recent;
+use self::{caps::Caps, context::Context, market::Market, pack::Packer, supply::Supply};
+use crate::{
+    model::{
+        Applied, Catalogue, End, Fleet, Heartbeat, Intent, Launch, Ledger, Need, Node, Reason,
+        Report, Wait, Waiting,
+    },
+    table::Read,
+    units::{LaunchId, NodeId},
+};
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub ledger: Option<Read<Ledger>>,
+    pub applied: Arc<Applied>,
+    pub fleet: Fleet,
+    pub catalogues: Vec<Read<Catalogue>>,
+    pub launches: Vec<Read<Launch>>,
+    pub nodes: Vec<Read<Node>>,
+    pub heartbeat: Option<Arc<Heartbeat>>,
+    pub report: Arc<Report>,
+}
+
+/// Data only: whoever carries it out has no choice left to make.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub ledger: Ledger,
+    /// To commit and then send: new ones, and old ones claimed for a replay.
+    pub launches: Vec<Launch>,
+    /// Launches that have nothing more to tell.
+    pub settled: Vec<LaunchId>,
+    /// Only those that change.
+    pub intents: BTreeMap<NodeId, Intent>,
+    pub ends: BTreeMap<NodeId, End>,
+}
+
+impl Plan {
+    /// Whether it acts on anything, beyond keeping the ledger.
+    pub fn acts(&self) -> bool {
+        !(self.launches.is_empty() && self.intents.is_empty() && self.ends.is_empty())
+    }
+}
+
+type Intents<'a> = BTreeMap<&'a NodeId, Intent>;
+
+/// What to do now, or `None` if the table already says it all.
+pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
+    let before = snapshot.ledger.as_ref().map(|read| read.value.clone()).unwrap_or_default();
+    if before.torn_down_at.is_some() {
+        return None;
+    }
+    let cx = Context::new(snapshot, &before, now);
+    let launches = launches::review(&cx);
+    let mut ledger = Ledger {
+        generation: before.generation,
+        last_launch_at: before.last_launch_at,
+        silence: silence::judge(&cx),
+        spending: spending::update(&cx),
+        usable_memory_mib: memory::learn(&cx),
+        cooldowns: cooldowns::update(&cx, &launches),
+        mass_unreachable: retire::mass_unreachable(&cx),
+        ..Ledger::default()
+    };
+
+    let mut intents = retire::must_go(&cx, &ledger);
+    ledger.boots = boots::update(&cx, &intents);
+    let endings = endings::decide(&cx, &launches, &mut intents);
+    ledger.endings = endings.under_way;
+
+    let mut sends = vec![];
+    if let Some(why) = cx.halt() {
+        let waits = cx.report.demand.iter().map(|demand| Waiting {
+            need: Need::Jobs { shape: demand.shape.clone(), ids: demand.jobs.clone() },
+            count: demand.count,
+            why: why.clone(),
+        });
+        ledger.waiting = waits.collect();
+    } else {
+        let supply = Supply::gather(&cx, &ledger, &launches, &intents, &endings.startable);
+        let caps = Caps::left(&cx, &ledger.spending, &launches);
+        let market = Market::new(&cx, &ledger, &supply);
+        let mut packer = Packer::new(&cx, supply, market, caps);
+        ledger.stalls = stalls::place_jobs(&cx, &mut packer);
+        idle::make_room(&cx, &mut packer, &mut intents);
+        floors::fill(&cx, &mut packer, &intents);
+        idle::release_unused(&cx, &packer.supply, &mut intents);
+        sends = launches::to_send(&cx, &launches, &packer);
+        ledger.waiting = packer.waiting;
+    }
+
+    if ledger.waiting.iter().any(|waiting| waiting.why == Wait::NextPass) {
+        cx.wake_at(now);
+    }
+    if !sends.is_empty() {
+        ledger.last_launch_at = Some(now);
+    }
+    ledger.deadline = cx.deadline();
+    intents.retain(|id, intent| cx.nodes[id].intent != *intent);
+
+    let mut plan = Plan {
+        ledger,
+        launches: sends,
+        settled: launches.settled,
+        intents: intents.into_iter().map(|(id, intent)| (id.clone(), intent)).collect(),
+        ends: endings.orders,
+    };
+    let changes = plan.acts() || !plan.settled.is_empty() || plan.ledger != *before;
+    plan.ledger.generation = cx.generation();
+    changes.then_some(plan)
+}
+
+/// Every node that the snapshot's cluster file would retire, however many passes that took.
+pub fn unwanted_nodes(snapshot: &Snapshot, now: Timestamp) -> Vec<(&Node, Reason)> {
+    let ledger = Ledger::default();
+    let cx = Context::new(snapshot, &ledger, now);
+    let unwanted = retire::unwanted(&cx, Caps::full(&cx, &ledger.spending), &Intents::new());
+    let reasons: BTreeMap<_, _> =
+        unwanted.into_iter().map(|(node, why)| (node.id(), why)).collect();
+    snapshot.nodes.iter().filter_map(|node| Some((&**node, *reasons.get(node.id())?))).collect()
+}

@@ -1,0 +1,70 @@
+//! What the machines cost: a rate for each pool, and its sum over the month.
+
+use std::collections::BTreeMap;
+
+use jiff::{Timestamp, tz::Offset};
+
+use super::Context;
+use crate::{
+    config::Config,
+    model::{Cap, Meter, Spending},
+    units::{Dollars, Duration},
+};
+
+impl Spending {
+    /// The meters as they would read at `now`, had no rate changed.
+    pub fn at(&self, now: Timestamp) -> Self {
+        let first_day = Offset::UTC.to_datetime(now).date().first_of_month();
+        let month_start = Offset::UTC.to_timestamp(first_day.into()).unwrap_or(now);
+        let elapsed = Duration::between(self.at.max(month_start), now);
+        let pools = self.pools.iter().map(|(id, meter)| {
+            let carried = if self.at < month_start { Dollars::ZERO } else { meter.this_month };
+            (id.clone(), Meter { this_month: carried + meter.per_hour.over(elapsed), ..*meter })
+        });
+        Self { at: now.max(self.at), pools: pools.collect() }
+    }
+
+    /// The monthly caps that these meters have reached.
+    pub fn spent_budgets(&self, config: &Config) -> impl Iterator<Item = Cap> {
+        let pools = config.pools.iter().map(|(id, pool)| {
+            (Some(id), pool.max_cost_per_month, self.pools.get(id).copied().unwrap_or_default())
+        });
+        pools.chain([(None, config.max_cost_per_month, self.total())]).filter_map(
+            |(pool, budget, meter)| {
+                let limit = budget.filter(|budget| meter.this_month >= *budget)?;
+                Some(Cap::MaxCostPerMonth { pool: pool.cloned(), limit })
+            },
+        )
+    }
+
+    pub fn total(&self) -> Meter {
+        Meter {
+            this_month: self.pools.values().map(|meter| meter.this_month).sum(),
+            per_hour: self.pools.values().map(|meter| meter.per_hour).sum(),
+        }
+    }
+}
+
+/// Unchanged unless a rate is, so that a steady fleet costs no writes.
+pub(super) fn update(cx: &Context<'_>) -> Spending {
+    let mut rates = BTreeMap::<_, Dollars>::new();
+    for node in cx.nodes().filter(|node| node.machine.state.is_alive()) {
+        *rates.entry(&node.machine.pool).or_default() += cx.price_of(node);
+    }
+    rates.retain(|_, rate| *rate > Dollars::ZERO);
+
+    let before = &cx.before.spending;
+    let running = before.pools.iter().filter(|(_, meter)| meter.per_hour > Dollars::ZERO);
+    if running.map(|(id, meter)| (id, meter.per_hour)).eq(rates.clone()) {
+        return before.clone();
+    }
+    let mut spending = before.at(cx.now);
+    for meter in spending.pools.values_mut() {
+        meter.per_hour = Dollars::ZERO;
+    }
+    for (id, rate) in rates {
+        spending.pools.entry(id.clone()).or_default().per_hour = rate;
+    }
+    spending.pools.retain(|_, meter| *meter != Meter::default());
+    spending
+}

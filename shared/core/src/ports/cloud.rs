@@ -1,0 +1,47 @@
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+
+use super::{Failures, Unknown};
+use crate::{
+    config::Pool,
+    model::{End, Launch, Machine, Refusal, Stock},
+    units::{Digest, LaunchId, NodeId},
+};
+
+/// Which of the cluster's instances to describe. Those without its tag are never included.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope<'a> {
+    All,
+    /// Ids that the cloud doesn't know are left out of the answer.
+    Nodes(&'a [NodeId]),
+    Launch(&'a LaunchId),
+}
+
+/// The cloud's answer to a launch: all, some or none of the machines.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launched {
+    pub nodes: Vec<NodeId>,
+    pub refusals: Vec<Refusal>,
+}
+
+/// No call waits for a machine.
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    async fn stock(&self, pool: &Pool) -> Result<Stock, Unknown>;
+
+    /// Every page, or an error. The answer may be minutes behind.
+    async fn describe(&self, scope: Scope<'_>) -> Result<Vec<Machine>, Unknown>;
+
+    /// Sends the request once, with no retry. Sent again, it launches nothing more.
+    async fn launch(&self, launch: &Launch) -> Result<Launched, Unknown>;
+
+    /// Success means accepted, not finished.
+    async fn end(&self, how: End, nodes: &[NodeId]) -> Failures;
+
+    /// What the machine has printed on its console.
+    async fn console(&self, node: &NodeId) -> Result<String, Unknown>;
+
+    /// Deletes what launches left behind, such as templates, except for the revisions to keep.
+    async fn tidy(&self, keep: &BTreeSet<Digest>) -> Result<(), Unknown>;
+}

@@ -1,0 +1,204 @@
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A quantity of one resource, exact to a ten-thousandth so that fractions add up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Amount(u64);
+
+impl Amount {
+    pub const ZERO: Self = Self(0);
+    const SCALE: u64 = 10_000;
+
+    pub const fn whole(units: u64) -> Self {
+        Self(units.saturating_mul(Self::SCALE))
+    }
+
+    pub const fn floor(self) -> u64 {
+        self.0 / Self::SCALE
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    pub fn times(self, count: u32) -> Self {
+        Self(self.0.saturating_mul(count.into()))
+    }
+
+    /// One of `parts` equal shares, rounded down so that they never add up to more.
+    pub fn split(self, parts: u64) -> Self {
+        Self(self.0 / parts.max(1))
+    }
+
+    /// How many of `each` fit in this.
+    pub fn holds(self, each: Self) -> u32 {
+        self.0.checked_div(each.0).and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX)
+    }
+
+    #[expect(clippy::cast_precision_loss, reason = "exact far beyond any machine's size")]
+    fn as_f64(self) -> f64 {
+        self.0 as f64 / Self::SCALE as f64
+    }
+}
+
+impl TryFrom<f64> for Amount {
+    type Error = String;
+
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "range is checked")]
+    fn try_from(units: f64) -> Result<Self, String> {
+        if (0.0..=1e15).contains(&units) {
+            // The tiniest request still takes some room, or a node would hold any number of them.
+            Ok(Self(((units * 1e4).round() as u64).max((units > 0.0).into())))
+        } else {
+            Err(format!("{units} is not an amount; write a number from 0 up"))
+        }
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.is_multiple_of(Self::SCALE) {
+            serializer.serialize_u64(self.floor())
+        } else {
+            serializer.serialize_f64(self.as_f64())
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_f64().fmt(f)
+    }
+}
+
+/// Named amounts: what a machine has, or a job needs. Stored as a map with the zeros left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resources {
+    pub cpus: Amount,
+    pub memory_mib: Amount,
+    pub gpus: Amount,
+    /// GPUs by model (`gpus:a100`), and the user's own. Never holds a zero.
+    named: BTreeMap<String, Amount>,
+}
+
+impl Resources {
+    pub fn new(cpus: u64, memory_mib: u64, gpus: u64) -> Self {
+        let [cpus, memory_mib, gpus] = [cpus, memory_mib, gpus].map(Amount::whole);
+        Self { cpus, memory_mib, gpus, named: BTreeMap::new() }
+    }
+
+    pub fn get(&self, name: &str) -> Amount {
+        match name {
+            "cpus" => self.cpus,
+            "memory_mib" => self.memory_mib,
+            "gpus" => self.gpus,
+            _ => self.named.get(name).copied().unwrap_or_default(),
+        }
+    }
+
+    pub fn set(&mut self, name: &str, amount: Amount) {
+        match name {
+            "cpus" => self.cpus = amount,
+            "memory_mib" => self.memory_mib = amount,
+            "gpus" => self.gpus = amount,
+            _ if amount == Amount::ZERO => drop(self.named.remove(name)),
+            _ => drop(self.named.insert(name.to_owned(), amount)),
+        }
+    }
+
+    /// Everything but CPUs, memory and the total of GPUs.
+    pub fn named(&self) -> impl Iterator<Item = (&str, Amount)> {
+        self.named.iter().map(|(name, amount)| (name.as_str(), *amount))
+    }
+
+    /// Every amount that isn't zero.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Amount)> {
+        let common = [("cpus", self.cpus), ("memory_mib", self.memory_mib), ("gpus", self.gpus)];
+        common.into_iter().filter(|(_, amount)| *amount > Amount::ZERO).chain(self.named())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
+    pub fn has_gpus(&self) -> bool {
+        self.gpus > Amount::ZERO
+    }
+
+    /// How many of `each` fit in this.
+    pub fn holds(&self, each: &Self) -> u32 {
+        let common = (self.cpus.holds(each.cpus))
+            .min(self.memory_mib.holds(each.memory_mib))
+            .min(self.gpus.holds(each.gpus));
+        each.named().fold(common, |least, (name, amount)| least.min(self.get(name).holds(amount)))
+    }
+
+    pub fn times(&self, count: u32) -> Self {
+        self.iter().map(|(name, amount)| (name, amount.times(count))).collect()
+    }
+
+    /// Takes away `count` of `each`, stopping at zero.
+    pub fn take(&mut self, each: &Self, count: u32) {
+        for (name, amount) in each.iter() {
+            self.set(name, self.get(name).minus(amount.times(count)));
+        }
+    }
+}
+
+impl<Name: AsRef<str>> Extend<(Name, Amount)> for Resources {
+    fn extend<I: IntoIterator<Item = (Name, Amount)>>(&mut self, amounts: I) {
+        for (name, amount) in amounts {
+            self.set(name.as_ref(), amount);
+        }
+    }
+}
+
+impl<Name: AsRef<str>> FromIterator<(Name, Amount)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Name, Amount)>>(amounts: I) -> Self {
+        let mut resources = Self::default();
+        resources.extend(amounts);
+        resources
+    }
+}
+
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.iter().collect::<BTreeMap<_, _>>().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(BTreeMap::<String, Amount>::deserialize(input)?.into_iter().collect())
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&super::join(self.iter().map(|(name, amount)| format!("{name}={amount}")), " "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(json: &str) -> Resources {
+        serde_json::from_str(json).unwrap()
+    }
+
+    #[test]
+    fn fractions_add_up_exactly() {
+        assert_eq!(parse(r#"{"gpus": 0.3}"#).holds(&parse(r#"{"gpus": 0.1}"#)), 3);
+    }
+
+    #[test]
+    fn the_scarcest_resource_decides() {
+        let node = parse(r#"{"cpus": 8, "memory_mib": 1000, "fpga": 2}"#);
+        assert_eq!(node.holds(&parse(r#"{"cpus": 1, "memory_mib": 300}"#)), 3);
+        assert_eq!(node.holds(&parse(r#"{"cpus": 1, "fpga": 1}"#)), 2);
+        assert_eq!(node.holds(&parse(r#"{"cpus": 1, "tpu": 1}"#)), 0);
+    }
+}
