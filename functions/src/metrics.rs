@@ -1,0 +1,39 @@
+//! Metrics as a log line, in CloudWatch's embedded metric format.
+
+use headcount_core::{parts::Gauges, units::ClusterName};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+pub fn line(cluster: &ClusterName, gauges: &Gauges, swept: bool, now: Timestamp) -> Value {
+    let mut line = json!(gauges);
+    line["Sweeps"] = swept.into();
+    let mut metrics = vec![];
+    for (name, value) in line.as_object_mut().into_iter().flatten() {
+        *value = u8::from(*value == true).into();
+        metrics.push(json!({"Name": name}));
+    }
+    line["Cluster"] = cluster.as_str().into();
+    line["_aws"] = json!({
+        "Timestamp": now.as_millisecond(),
+        "CloudWatchMetrics": [{"Namespace": "headcount", "Dimensions": [["Cluster"]], "Metrics": metrics}],
+    });
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_metric_is_a_number_with_an_alarm() {
+        let gauges = Gauges { agent_silent: true, ..Gauges::default() };
+        let line = line(&"lab".parse().unwrap(), &gauges, true, Timestamp::UNIX_EPOCH);
+        let template = include_str!("../../infra/template.yaml");
+        let metrics = line["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array().unwrap();
+        assert_eq!(metrics.len(), template.matches("Namespace: headcount\n").count());
+        for name in metrics.iter().map(|metric| metric["Name"].as_str().unwrap()) {
+            assert_eq!(line[name], u8::from(matches!(name, "AgentSilent" | "Sweeps")));
+            assert!(template.contains(&format!("MetricName: {name}\n")), "{name} has no alarm");
+        }
+    }
+}

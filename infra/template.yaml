@@ -1,0 +1,729 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: headcount, a serverless cluster autoscaler. One stack is one cluster.
+
+Parameters:
+  ClusterName:
+    Type: String
+    Description: The `cluster` of the cluster file. It can't be changed later.
+    AllowedPattern: "[a-z0-9-]{1,32}"
+    ConstraintDescription: use up to 32 lower-case letters, digits and hyphens
+  NodeRoleArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The roles of any instance profiles of your own that pools name.
+  NodePolicyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Managed policies to add to the stack's own node role.
+  KmsKeyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Your own keys that nodes' disks, images or secrets are encrypted with.
+  PermissionsBoundary:
+    Type: String
+    Default: ""
+    Description: A policy to set as the boundary of every role in the stack.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    Description: An address to subscribe to the alarms.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: What the functions were built for.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 7, 14, 30, 60, 90, 180, 365]
+
+Conditions:
+  HasNodeRoles: !Not [!Equals [!Join ["", !Ref NodeRoleArns], ""]]
+  HasNodePolicies: !Not [!Equals [!Join ["", !Ref NodePolicyArns], ""]]
+  HasKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
+  HasEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    MemorySize: 256
+    # Don't raise this: a launch is sent again on the ground that its first sender has timed out.
+    Timeout: 45
+    Environment:
+      Variables:
+        HEADCOUNT_CLUSTER: !Ref ClusterName
+        HEADCOUNT_NODE_PROFILE: !GetAtt NodeProfile.Arn
+
+Resources:
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      TableName: !Sub headcount-${ClusterName}
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  # Queues. Each hides a message for six times its function's timeout, as Lambda advises.
+
+  EventsQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub headcount-${ClusterName}-events
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 345600
+      VisibilityTimeout: 120
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt EventsDeadLetters.Arn
+        maxReceiveCount: 5
+
+  EventsDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub headcount-${ClusterName}-events-dlq
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  WakeQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub headcount-${ClusterName}-wake
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 3600
+      VisibilityTimeout: 270
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt WakeDeadLetters.Arn
+        maxReceiveCount: 5
+
+  WakeDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub headcount-${ClusterName}-wake-dlq
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  # Events carry no tags, so this matches every instance in the region; `track` sorts out ours.
+  InstanceEvents:
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.ec2]
+        detail-type:
+          - EC2 Instance State-change Notification
+          - EC2 Spot Instance Interruption Warning
+          - EC2 Instance Rebalance Recommendation
+      Targets:
+        - Id: events
+          Arn: !GetAtt EventsQueue.Arn
+          DeadLetterConfig: {Arn: !GetAtt EventsDeadLetters.Arn}
+
+  HealthEvents:
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.health]
+        detail-type: [AWS Health Event]
+        detail:
+          service: [EC2]
+          eventTypeCategory: [scheduledChange]
+      Targets:
+        - Id: events
+          Arn: !GetAtt EventsQueue.Arn
+          DeadLetterConfig: {Arn: !GetAtt EventsDeadLetters.Arn}
+
+  EventsQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref EventsQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt EventsQueue.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: [!GetAtt InstanceEvents.Arn, !GetAtt HealthEvents.Arn]
+
+  EventsDeadLettersPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref EventsDeadLetters]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt EventsDeadLetters.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: [!GetAtt InstanceEvents.Arn, !GetAtt HealthEvents.Arn]
+
+  # Functions. Each has a role of its own, which writes only its own kinds of item.
+
+  ScaleFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub headcount-${ClusterName}-scale
+      Description: Plans, and launches and ends machines.
+      CodeUri: ../target/lambda/scale/bootstrap.zip
+      Role: !GetAtt ScaleRole.Arn
+      # The next minute's pass is the retry.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 0
+        MaximumEventAgeInSeconds: 60
+      Events:
+        # No batching window: with one, a quiet queue can hold a message for 20 seconds.
+        Wake:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt WakeQueue.Arn
+            BatchSize: 10
+        EveryMinute:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+
+  ScaleLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/headcount-${ClusterName}-scale
+      RetentionInDays: !Ref LogRetentionDays
+
+  ScaleRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: scale
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ScaleLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [plan, launch, node, catalogue, history]
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt WakeQueue.Arn
+              - Effect: Allow
+                Action:
+                  - ec2:DescribeImages
+                  - ec2:DescribeInstanceTypeOfferings
+                  - ec2:DescribeInstanceTypes
+                  - ec2:DescribeLaunchTemplates
+                  - ec2:DescribeLaunchTemplateVersions
+                  - ec2:DescribeSpotPriceHistory
+                  - ec2:DescribeSubnets
+                  - pricing:GetProducts
+                Resource: "*"
+              - Effect: Allow
+                Action: ssm:GetParameter
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/headcount/images/*
+              # A launch is checked against each thing that it uses, which may be another account's...
+              - Effect: Allow
+                Action: [ec2:CreateFleet, ec2:RunInstances]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:capacity-reservation/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:image/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:key-pair/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-interface/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:placement-group/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:snapshot/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:spot-instances-request/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
+              - Effect: Allow
+                Action: [ec2:CreateFleet, ec2:RunInstances]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/headcount-cluster: !Ref ClusterName
+              # ...and each thing that it makes must carry our tag from the start.
+              - Effect: Allow
+                Action: [ec2:CreateFleet, ec2:RunInstances, ec2:CreateLaunchTemplate]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:fleet/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:volume/*
+                Condition:
+                  StringEquals:
+                    aws:RequestTag/headcount-cluster: !Ref ClusterName
+              # Only at creation, or this role could tag any instance and then terminate it.
+              - Effect: Allow
+                Action: ec2:CreateTags
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:*/*
+                Condition:
+                  StringEquals:
+                    ec2:CreateAction: [CreateFleet, RunInstances, CreateLaunchTemplate]
+              - Effect: Allow
+                Action: [ec2:StartInstances, ec2:StopInstances, ec2:TerminateInstances, ec2:GetConsoleOutput]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/headcount-cluster: !Ref ClusterName
+              - Effect: Allow
+                Action: iam:PassRole
+                Resource: !If
+                  - HasNodeRoles
+                  - !Split [",", !Join [",", [!GetAtt NodeRole.Arn, !Join [",", !Ref NodeRoleArns]]]]
+                  - !GetAtt NodeRole.Arn
+                Condition:
+                  StringEquals:
+                    iam:PassedToService: [ec2.amazonaws.com, ec2.amazonaws.com.cn]
+              - !If
+                - HasKeys
+                - Effect: Allow
+                  Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext, kms:ReEncrypt*]
+                  Resource: !Ref KmsKeyArns
+                  Condition:
+                    StringEquals:
+                      kms:ViaService: !Sub ec2.${AWS::Region}.amazonaws.com
+                - !Ref AWS::NoValue
+
+  TrackFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub headcount-${ClusterName}-track
+      Description: Looks up the instances that events name.
+      CodeUri: ../target/lambda/track/bootstrap.zip
+      Role: !GetAtt TrackRole.Arn
+      Timeout: 20
+      Events:
+        Events:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt EventsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+
+  TrackLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/headcount-${ClusterName}-track
+      RetentionInDays: !Ref LogRetentionDays
+
+  TrackRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: track
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt TrackLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [node, history]
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:GetQueueUrl, sqs:ChangeMessageVisibility]
+                Resource: !GetAtt EventsQueue.Arn
+              - Effect: Allow
+                Action: [sqs:GetQueueUrl, sqs:SendMessage]
+                Resource: !GetAtt WakeQueue.Arn
+              - Effect: Allow
+                Action:
+                  - ec2:DescribeInstances
+                Resource: "*"
+
+  ReconcileFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub headcount-${ClusterName}-reconcile
+      Description: Makes the table match the cloud.
+      CodeUri: ../target/lambda/reconcile/bootstrap.zip
+      Role: !GetAtt ReconcileRole.Arn
+      # The next minute's pass is the retry.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 0
+        MaximumEventAgeInSeconds: 60
+      Events:
+        EveryMinute:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+
+  ReconcileLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/headcount-${ClusterName}-reconcile
+      RetentionInDays: !Ref LogRetentionDays
+
+  ReconcileRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: reconcile
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ReconcileLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [launch, node, catalogue, history]
+              - Effect: Allow
+                Action: [sqs:GetQueueUrl, sqs:SendMessage]
+                Resource: !GetAtt WakeQueue.Arn
+              - Effect: Allow
+                Action:
+                  - ec2:DescribeInstances
+                  - ec2:DescribeImages
+                  - ec2:DescribeInstanceTypeOfferings
+                  - ec2:DescribeInstanceTypes
+                  - ec2:DescribeLaunchTemplates
+                  - ec2:DescribeLaunchTemplateVersions
+                  - ec2:DescribeSpotPriceHistory
+                  - ec2:DescribeSubnets
+                  - pricing:GetProducts
+                Resource: "*"
+              - Effect: Allow
+                Action: ssm:GetParameter
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/headcount/images/*
+              - Effect: Allow
+                Action: [ec2:DeleteLaunchTemplate]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/headcount-cluster: !Ref ClusterName
+
+  TeardownFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub headcount-${ClusterName}-teardown
+      Description: Terminates the cluster's instances when the stack is deleted.
+      CodeUri: ../target/lambda/teardown/bootstrap.zip
+      Role: !GetAtt TeardownRole.Arn
+      Timeout: 900
+
+  TeardownLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/headcount-${ClusterName}-teardown
+      RetentionInDays: !Ref LogRetentionDays
+
+  TeardownRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: teardown
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt TeardownLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [plan]
+              - Effect: Allow
+                Action:
+                  - ec2:DescribeInstances
+                  - ec2:DescribeLaunchTemplates
+                Resource: "*"
+              - Effect: Allow
+                Action: [ec2:TerminateInstances, ec2:DeleteLaunchTemplate]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*
+                Condition:
+                  StringEquals:
+                    aws:ResourceTag/headcount-cluster: !Ref ClusterName
+
+  Instances:
+    Type: Custom::Teardown
+    DependsOn: Table
+    Properties:
+      ServiceToken: !GetAtt TeardownFunction.Arn
+      ServiceTimeout: 960
+
+  # Rights for nodes, the agent and people.
+
+  NodeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
+      ManagedPolicyArns: !If
+        - HasNodePolicies
+        - !Split [",", !Join [",", [!Ref NodePolicy, !Join [",", !Ref NodePolicyArns]]]]
+        - [!Ref NodePolicy]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: ec2.amazonaws.com}
+            Action: sts:AssumeRole
+
+  NodeProfile:
+    Type: AWS::IAM::InstanceProfile
+    Properties:
+      Roles: [!Ref NodeRole]
+
+  NodePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Lets a headcount node fetch its secrets and report on its boot.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sqs:GetQueueUrl, sqs:SendMessage]
+            Resource: !GetAtt EventsQueue.Arn
+          - Effect: Allow
+            Action: [ssm:GetParameter, secretsmanager:GetSecretValue]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/headcount/${ClusterName}/*
+              - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:headcount/${ClusterName}/*
+          - !If
+            - HasKeys
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KmsKeyArns
+              Condition:
+                StringEquals:
+                  kms:ViaService:
+                    - !Sub ssm.${AWS::Region}.amazonaws.com
+                    - !Sub secretsmanager.${AWS::Region}.amazonaws.com
+            - !Ref AWS::NoValue
+
+  AgentPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Lets headcount's agent run. It can't change the cluster file, or call EC2.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query]
+            Resource: !GetAtt Table.Arn
+          - Effect: Allow
+            Action: [dynamodb:PutItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringEquals:
+                dynamodb:LeadingKeys: [report, heartbeat, node, history]
+          - Effect: Allow
+            Action: [sqs:GetQueueUrl, sqs:SendMessage]
+            Resource: !GetAtt WakeQueue.Arn
+
+  OperatorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Lets a person run headcount's commands.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query]
+            Resource: !GetAtt Table.Arn
+          - Effect: Allow
+            Action: [dynamodb:PutItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringEquals:
+                dynamodb:LeadingKeys: [config, fleet, node, history]
+          - Effect: Allow
+            Action: [sqs:GetQueueUrl, sqs:SendMessage]
+            Resource: !GetAtt WakeQueue.Arn
+
+  # Alarms. `reconcile` writes the metrics in the `headcount` namespace, once a minute.
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasEmail
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
+  AgentSilentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-agent-silent
+      AlarmDescription: The agent has no fresh view of the scheduler, so nothing is launched.
+      Namespace: headcount
+      MetricName: AgentSilent
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  SweepsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-no-sweep
+      AlarmDescription: No pass of reconcile has succeeded for a while. See its logs.
+      Namespace: headcount
+      MetricName: Sweeps
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  LaunchesFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-launches-failing
+      AlarmDescription: Launches are rejected, or nodes fail to boot. Run headcount status.
+      Namespace: headcount
+      MetricName: LaunchesFailing
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  MassUnreachableAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-nodes-unreachable
+      AlarmDescription: Many nodes are unreachable at once, so none is replaced.
+      Namespace: headcount
+      MetricName: MassUnreachable
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  CostCapReachedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-cost-cap
+      AlarmDescription: A cap in dollars is holding launches back.
+      Namespace: headcount
+      MetricName: CostCapReached
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-dead-letters
+      AlarmDescription: The events queue got messages that could not be handled.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt EventsDeadLetters.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+Outputs:
+  AgentPolicyArn:
+    Description: Attach this to the role of the head, where the agent runs.
+    Value: !Ref AgentPolicy
+  OperatorPolicyArn:
+    Description: Attach this to the people who run headcount's commands.
+    Value: !Ref OperatorPolicy
+  NodePolicyArn:
+    Description: Attach this to each role in NodeRoleArns.
+    Value: !Ref NodePolicy
+  NodeInstanceProfile:
+    Description: What nodes get unless their pool names another.
+    Value: !Ref NodeProfile
+  AlarmTopicArn:
+    Value: !Ref AlarmTopic

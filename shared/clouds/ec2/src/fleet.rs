@@ -1,0 +1,182 @@
+//! Launching: an instant fleet for new machines, and a start for stopped ones.
+
+use std::collections::BTreeMap;
+
+use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
+use aws_sdk_ec2::{
+    operation::create_fleet::{CreateFleetOutput, builders::CreateFleetFluentBuilder},
+    types::{
+        CreateFleetInstance, DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest,
+        FleetLaunchTemplateOverridesRequest, FleetLaunchTemplateSpecificationRequest, FleetType,
+        OnDemandOptionsRequest, ResourceType, SpotAllocationStrategy, SpotOptionsRequest,
+        TargetCapacitySpecificationRequest,
+    },
+};
+use headcount_core::{
+    config::CapacityType,
+    model::{Blueprint, Launch, Offer, Refusal, Shortage},
+    ports::{Launched, Unknown},
+    units::{Duration, NodeId},
+};
+
+use crate::{
+    CLUSTER_TAG, Ec2, LAUNCH_TAG, POOL_TAG, REVISION_TAG, batch,
+    error::{Error, Remedy},
+    tagging, texts,
+};
+
+pub(crate) struct Order<'a> {
+    pub(crate) launch: &'a Launch,
+    pub(crate) offers: &'a [Offer],
+    pub(crate) count: u32,
+    pub(crate) whole: bool,
+    pub(crate) blueprint: &'a Blueprint,
+}
+
+/// A retry is a replay, and a replay's answer can't be read like a first one.
+fn once() -> aws_sdk_ec2::config::Builder {
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(Duration::seconds(30).into());
+    aws_sdk_ec2::Config::builder()
+        .retry_config(RetryConfig::disabled())
+        .timeout_config(timeouts.build())
+}
+
+impl Ec2 {
+    pub(crate) async fn create_fleet(&self, order: &Order<'_>) -> Result<Launched, Unknown> {
+        let Some(first) = order.offers.first() else { return Ok(Launched::default()) };
+        let refused = |error: &Error| {
+            let refusals = order.offers.iter().map(|offer| order.refusal(offer, error));
+            Launched { nodes: vec![], refusals: distinct(refusals) }
+        };
+        let template = match self.ensure_template(order.blueprint, &first.instance_type).await {
+            Ok(name) => name,
+            Err(error) => return Ok(refused(&error)),
+        };
+        let call = self.fleet_request(order, first.capacity_type, template);
+        match call.customize().config_override(once()).send().await.map_err(Error::from) {
+            Ok(reply) => order.read(&reply),
+            Err(error) if error.remedy == Remedy::LookAgain => Err(error.into()),
+            Err(error) => Ok(refused(&error)),
+        }
+    }
+
+    fn fleet_request(
+        &self,
+        order: &Order<'_>,
+        capacity: CapacityType,
+        template: String,
+    ) -> CreateFleetFluentBuilder {
+        let Order { launch, blueprint, .. } = order;
+        let count = i32::try_from(order.count).unwrap_or(i32::MAX);
+        let overrides = order.offers.iter().map(|offer| {
+            FleetLaunchTemplateOverridesRequest::builder()
+                .instance_type(offer.instance_type.as_str().into())
+                .subnet_id(offer.subnet.as_str())
+                .build()
+        });
+        let template =
+            FleetLaunchTemplateSpecificationRequest::builder().launch_template_name(template);
+        let config = FleetLaunchTemplateConfigRequest::builder()
+            .launch_template_specification(template.version("1").build())
+            .set_overrides(Some(overrides.collect()));
+
+        let name = format!("{}-{}", self.cluster, launch.pool);
+        let mut tags = BTreeMap::from([("Name", name.as_str())]);
+        tags.extend(blueprint.aws.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        tags.extend([
+            (CLUSTER_TAG, self.cluster.as_str()),
+            (POOL_TAG, launch.pool.as_str()),
+            (LAUNCH_TAG, launch.id.as_str()),
+            (REVISION_TAG, blueprint.revision.as_str()),
+        ]);
+        let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::Fleet];
+
+        let call = (self.client.create_fleet())
+            .r#type(FleetType::Instant)
+            .client_token(&launch.token)
+            .launch_template_configs(config.build())
+            .set_tag_specifications(Some(tagged.map(|it| tagging(it, tags.clone())).into()));
+        let (least, one_zone) = order.whole.then_some((count, true)).unzip();
+        let (call, capacity) = match capacity {
+            CapacityType::Spot => {
+                let options = SpotOptionsRequest::builder()
+                    .allocation_strategy(SpotAllocationStrategy::PriceCapacityOptimized)
+                    .set_min_target_capacity(least)
+                    .set_single_availability_zone(one_zone);
+                (call.spot_options(options.build()), DefaultTargetCapacityType::Spot)
+            }
+            CapacityType::OnDemand => {
+                let options = OnDemandOptionsRequest::builder()
+                    .set_min_target_capacity(least)
+                    .set_single_availability_zone(one_zone);
+                (call.on_demand_options(options.build()), DefaultTargetCapacityType::OnDemand)
+            }
+        };
+        let target = TargetCapacitySpecificationRequest::builder().total_target_capacity(count);
+        call.target_capacity_specification(target.default_target_capacity_type(capacity).build())
+    }
+
+    pub(crate) async fn start(&self, ids: &[NodeId]) -> Result<Launched, Unknown> {
+        let failures = batch::isolating(ids, |ids| async move {
+            let call = self.client.start_instances().set_instance_ids(Some(texts(ids)));
+            call.customize().config_override(once()).send().await?;
+            Ok(())
+        });
+        let failures = failures.await;
+        let refusals = failures.iter().map(|(id, error)| {
+            let shortage = match error.remedy {
+                Remedy::LookAgain => return Err(Unknown::from(error.clone())),
+                Remedy::Pause => Shortage::Throttled,
+                _ => Shortage::WontStart { node: id.clone() },
+            };
+            Ok(Refusal { shortage, message: error.message.clone() })
+        });
+        let refusals = distinct(refusals.collect::<Result<Vec<_>, _>>()?);
+        let nodes = ids.iter().filter(|id| !failures.contains_key(id)).cloned().collect();
+        Ok(Launched { nodes, refusals })
+    }
+}
+
+impl Order<'_> {
+    /// Errors are per override, not per missing instance, so only the ids say what was launched.
+    fn read(&self, reply: &CreateFleetOutput) -> Result<Launched, Unknown> {
+        let ids = reply.instances().iter().flat_map(CreateFleetInstance::instance_ids);
+        let nodes: Vec<_> = ids.map(|id| NodeId::from(id.as_str())).collect();
+        let mut refusals = vec![];
+        for entry in reply.errors() {
+            let error =
+                Error::coded(entry.error_code().unwrap_or(""), entry.error_message().unwrap_or(""));
+            if error.remedy == Remedy::LookAgain && nodes.is_empty() {
+                return Err(error.into());
+            }
+            let named = entry.launch_template_and_overrides().and_then(|it| it.overrides());
+            let is = |named: Option<&str>, ours: &str| named.is_none_or(|named| named == ours);
+            let offers = self.offers.iter().filter(|offer| {
+                is(named.and_then(|it| it.subnet_id()), offer.subnet.as_str())
+                    && is(named.and_then(|it| it.availability_zone()), offer.zone.as_str())
+            });
+            refusals.extend(offers.map(|offer| self.refusal(offer, &error)));
+        }
+        Ok(Launched { nodes, refusals: distinct(refusals) })
+    }
+
+    fn refusal(&self, offer: &Offer, error: &Error) -> Refusal {
+        let shortage = match error.remedy {
+            Remedy::OtherTypeOrZone => Shortage::sold_out(offer),
+            Remedy::OtherSubnet => Shortage::SubnetFull { subnet: offer.subnet.clone() },
+            Remedy::RaiseQuota => Shortage::quota(offer),
+            Remedy::Pause | Remedy::LookAgain => Shortage::Throttled,
+            Remedy::Isolate | Remedy::MendSettings => Shortage::Rejected {
+                pool: self.launch.pool.clone(),
+                capacity_type: offer.capacity_type,
+            },
+        };
+        Refusal { shortage, message: error.message.clone() }
+    }
+}
+
+fn distinct(refusals: impl IntoIterator<Item = Refusal>) -> Vec<Refusal> {
+    let by_shortage: BTreeMap<_, _> =
+        refusals.into_iter().map(|it| (it.shortage.clone(), it)).collect();
+    by_shortage.into_values().collect()
+}

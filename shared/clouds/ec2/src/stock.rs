@@ -1,0 +1,148 @@
+//! What a pool could launch: its types' sizes, in the zones that offer them.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types::{Image, InstanceTypeInfo, LocationType, UsageClassType};
+use headcount_core::{
+    config::{Aws, CapacityType, Pool},
+    model::{Listing, Offer, Stock},
+    units::{Amount, InstanceType, Resources},
+};
+
+use crate::{Ec2, error::Error, filter, texts};
+
+impl Ec2 {
+    pub(crate) async fn look_up_stock(&self, pool: &Pool) -> Result<Stock, Error> {
+        let aws = &pool.aws;
+        let image_id = self.resolve(&aws.image).await?;
+        let subnets = self.client.describe_subnets().set_subnet_ids(Some(texts(&aws.subnets)));
+        let (image, types, offered, subnets) = futures::try_join!(
+            self.image(&image_id),
+            self.instance_types(&aws.instance_types),
+            self.zones_offering(&aws.instance_types),
+            async { Ok(subnets.send().await?) },
+        )?;
+        let prices = self.prices(pool).await;
+
+        let mut listings = vec![];
+        for info in &types {
+            let name = info.instance_type().map_or("", |name| name.as_str());
+            check_fit(name, info, &image, aws)?;
+            let sold_as = pool.capacity_type.iter().filter(|it| is_sold_as(info, **it));
+            for (&capacity_type, subnet) in
+                sold_as.flat_map(|it| subnets.subnets().iter().map(move |s| (it, s)))
+            {
+                let zone = subnet.availability_zone().unwrap_or_default();
+                if offered.contains(&(name.to_owned(), zone.to_owned())) {
+                    let subnet = subnet.subnet_id().unwrap_or_default().into();
+                    let offer = Offer {
+                        instance_type: name.into(),
+                        capacity_type,
+                        zone: zone.into(),
+                        subnet,
+                    };
+                    listings.push(Listing {
+                        price_per_hour: prices.of(&offer),
+                        size: size(info, aws),
+                        offer,
+                    });
+                }
+            }
+        }
+        if listings.is_empty() {
+            return Err(Error::settings(
+                "none of its instance types is sold in its subnets' zones".into(),
+            ));
+        }
+        let launch_template = match &aws.launch_template {
+            Some(which) => Some(self.base_template(which).await?.0),
+            None => None,
+        };
+        Ok(Stock { image: image_id, launch_template, listings })
+    }
+
+    async fn resolve(&self, image: &str) -> Result<String, Error> {
+        let Some(name) = image.strip_prefix("resolve:ssm:") else { return Ok(image.to_owned()) };
+        let reply = aws_sdk_ssm::Client::new(&self.aws).get_parameter().name(name).send().await;
+        let reply = reply.map_err(|error| {
+            Error::settings(format!(
+                "can't resolve the image {name}: {}",
+                Error::from(error).message
+            ))
+        })?;
+        // Anything else might be a secret, and must not come back in an error.
+        let id = reply
+            .parameter
+            .and_then(|parameter| parameter.value)
+            .filter(|id| id.starts_with("ami-"));
+        id.ok_or_else(|| Error::settings(format!("the parameter {name} holds no AMI id")))
+    }
+
+    pub(crate) async fn image(&self, id: &str) -> Result<Image, Error> {
+        let found = self.client.describe_images().image_ids(id).send().await?.images;
+        found
+            .unwrap_or_default()
+            .pop()
+            .ok_or_else(|| Error::settings(format!("there is no image {id}")))
+    }
+
+    pub(crate) async fn instance_types(
+        &self,
+        names: &[InstanceType],
+    ) -> Result<Vec<InstanceTypeInfo>, Error> {
+        let names = names.iter().map(|name| name.as_str().into()).collect();
+        let call = self.client.describe_instance_types().set_instance_types(Some(names));
+        Ok(call.into_paginator().items().send().try_collect().await?)
+    }
+
+    /// Pairs of type and zone.
+    async fn zones_offering(
+        &self,
+        names: &[InstanceType],
+    ) -> Result<BTreeSet<(String, String)>, Error> {
+        let call = (self.client.describe_instance_type_offerings())
+            .location_type(LocationType::AvailabilityZone)
+            .filters(filter("instance-type", names));
+        let offerings = call.into_paginator().items().send().try_collect().await?.into_iter();
+        Ok(offerings
+            .filter_map(|it| Some((it.instance_type?.as_str().to_owned(), it.location?)))
+            .collect())
+    }
+}
+
+fn check_fit(name: &str, info: &InstanceTypeInfo, image: &Image, aws: &Aws) -> Result<(), Error> {
+    let needed = image.architecture().map_or("", |architecture| architecture.as_str());
+    let runs =
+        info.processor_info().map_or(&[][..], |processor| processor.supported_architectures());
+    if !runs.iter().any(|architecture| architecture.as_str() == needed) {
+        return Err(Error::settings(format!(
+            "{name} can't run an {needed} image; give it its own pool"
+        )));
+    }
+    if aws.efa && info.network_info().and_then(|network| network.efa_supported) != Some(true) {
+        return Err(Error::settings(format!("{name} has no EFA; remove the type, or `efa`")));
+    }
+    Ok(())
+}
+
+fn is_sold_as(info: &InstanceTypeInfo, capacity_type: CapacityType) -> bool {
+    info.supported_usage_classes().contains(&match capacity_type {
+        CapacityType::Spot => UsageClassType::Spot,
+        CapacityType::OnDemand => UsageClassType::OnDemand,
+    })
+}
+
+fn size(info: &InstanceTypeInfo, aws: &Aws) -> Resources {
+    let number = |number: Option<i64>| number.and_then(|n| u64::try_from(n).ok()).unwrap_or(0);
+    let cpus = info.v_cpu_info().and_then(|cpus| {
+        if aws.threads_per_core == Some(1) { cpus.default_cores() } else { cpus.default_v_cpus() }
+    });
+    let memory = info.memory_info().and_then(|memory| memory.size_in_mib);
+    let gpu = info.gpu_info().and_then(|info| info.gpus().first());
+    let gpus = number(gpu.and_then(|gpu| gpu.count).map(Into::into));
+    let mut size = Resources::new(number(cpus.map(Into::into)), number(memory), gpus);
+    if let Some(model) = gpu.and_then(|gpu| gpu.name()) {
+        size.set(&format!("gpus:{}", model.to_lowercase().replace(' ', "_")), Amount::whole(gpus));
+    }
+    size
+}

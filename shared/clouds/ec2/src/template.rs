@@ -1,0 +1,152 @@
+//! Our launch templates: named by a hash of what is in them, made on first use, and never changed.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types::{
+    LaunchTemplateBlockDeviceMappingRequest, LaunchTemplateCpuOptionsRequest,
+    LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateHttpTokensState,
+    LaunchTemplateIamInstanceProfileSpecificationRequest,
+    LaunchTemplateInstanceMetadataOptionsRequest,
+    LaunchTemplateInstanceNetworkInterfaceSpecificationRequest, LaunchTemplatePlacementRequest,
+    RequestLaunchTemplateData, ResourceType, ShutdownBehavior,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headcount_core::{
+    config::{Aws, RootVolume},
+    model::Blueprint,
+    units::{Digest, InstanceType},
+};
+
+use crate::{CLUSTER_TAG, Ec2, REVISION_TAG, error::Error, filter, tag_value, tagging};
+
+impl Ec2 {
+    pub(crate) async fn ensure_template(
+        &self,
+        blueprint: &Blueprint,
+        instance_type: &InstanceType,
+    ) -> Result<String, Error> {
+        // The type matters only to a template that counts cores.
+        let cores_of = blueprint.aws.threads_per_core.map(|_| instance_type);
+        let hash = Digest::of(&(blueprint, cores_of, &self.default_profile));
+        let name = format!("{}-{hash}", self.cluster.qualified());
+
+        let call = self
+            .client
+            .describe_launch_templates()
+            .filters(filter("launch-template-name", [&name]));
+        if call.send().await?.launch_templates().is_empty() {
+            let tags =
+                [(CLUSTER_TAG, self.cluster.as_str()), (REVISION_TAG, blueprint.revision.as_str())];
+            let call = (self.client.create_launch_template())
+                .launch_template_name(&name)
+                .launch_template_data(self.template_data(blueprint, instance_type).await?)
+                .tag_specifications(tagging(ResourceType::LaunchTemplate, tags));
+            if let Err(error) = call.send().await.map_err(Error::from)
+                && error.code != "InvalidLaunchTemplateName.AlreadyExistsException"
+            {
+                return Err(error);
+            }
+        }
+        Ok(name)
+    }
+
+    async fn template_data(
+        &self,
+        blueprint: &Blueprint,
+        instance_type: &InstanceType,
+    ) -> Result<RequestLaunchTemplateData, Error> {
+        let aws = &blueprint.aws;
+        let mut data = match &aws.launch_template {
+            Some(base) => self.base_template(base).await?.1,
+            None => RequestLaunchTemplateData::builder().build(),
+        };
+        data.image_id = Some(aws.image.clone());
+        data.user_data = Some(BASE64_STANDARD.encode(&blueprint.user_data));
+        data.key_name = aws.key_name.clone().or(data.key_name);
+        // Otherwise a machine that powers itself off is merely stopped, and its disk billed on.
+        data.instance_initiated_shutdown_behavior = Some(ShutdownBehavior::Terminate);
+        data.metadata_options.get_or_insert_with(|| {
+            let options = LaunchTemplateInstanceMetadataOptionsRequest::builder();
+            options.http_tokens(LaunchTemplateHttpTokensState::Required).build()
+        });
+        if aws.instance_profile.is_some() || data.iam_instance_profile.is_none() {
+            let profile = aws.instance_profile.as_ref().unwrap_or(&self.default_profile);
+            let by = LaunchTemplateIamInstanceProfileSpecificationRequest::builder();
+            let by = if profile.starts_with("arn:") { by.arn(profile) } else { by.name(profile) };
+            data.iam_instance_profile = Some(by.build());
+        }
+        if let Some(group) = &aws.placement_group {
+            let placement =
+                data.placement.get_or_insert(LaunchTemplatePlacementRequest::builder().build());
+            placement.group_name = Some(group.clone());
+        }
+        if let Some(volume) = &aws.root_volume {
+            let device = self.image(&aws.image).await?.root_device_name;
+            let mappings = data.block_device_mappings.get_or_insert_default();
+            mappings.retain(|mapping| mapping.device_name != device);
+            mappings.push(root_mapping(device, volume));
+        }
+        if aws.threads_per_core == Some(1) {
+            // A type with one thread a core already has what is asked, and may refuse the option.
+            let info = self.instance_types(std::slice::from_ref(instance_type)).await?;
+            let cpus = info.first().and_then(|info| info.v_cpu_info());
+            if let Some(cpus) = cpus.filter(|cpus| cpus.default_threads_per_core() > Some(1)) {
+                let options = LaunchTemplateCpuOptionsRequest::builder().threads_per_core(1);
+                data.cpu_options = Some(options.set_core_count(cpus.default_cores()).build());
+            }
+        }
+        set_network(&mut data, aws);
+        Ok(data)
+    }
+
+    pub(crate) async fn delete_templates(&self, keep: &BTreeSet<Digest>) -> Result<(), Error> {
+        let call = self.client.describe_launch_templates().filters(self.ours());
+        for template in call.into_paginator().items().send().try_collect().await? {
+            if tag_value(template.tags(), REVISION_TAG).is_some_and(|it| !keep.contains(&it.into()))
+            {
+                let call = self.client.delete_launch_template();
+                call.set_launch_template_id(template.launch_template_id).send().await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn root_mapping(
+    device: Option<String>,
+    volume: &RootVolume,
+) -> LaunchTemplateBlockDeviceMappingRequest {
+    let ebs = LaunchTemplateEbsBlockDeviceRequest::builder()
+        .delete_on_termination(true)
+        .set_volume_size(volume.size_gib.map(Into::into))
+        .set_volume_type(volume.kind.as_deref().map(Into::into))
+        .set_encrypted(volume.encrypted.or(volume.kms_key.as_ref().map(|_| true)))
+        .set_kms_key_id(volume.kms_key.clone());
+    LaunchTemplateBlockDeviceMappingRequest::builder()
+        .set_device_name(device)
+        .ebs(ebs.build())
+        .build()
+}
+
+/// EC2 wants security groups on the instance or on its network cards, never on both.
+fn set_network(data: &mut RequestLaunchTemplateData, aws: &Aws) {
+    let own_groups = Some(aws.security_groups.clone()).filter(|groups| !groups.is_empty());
+    if aws.public_ip.is_none() && !aws.efa && data.network_interfaces.is_none() {
+        data.security_group_ids = own_groups.or(data.security_group_ids.take());
+        return;
+    }
+    let base_groups = data.security_group_ids.take();
+    let cards = data.network_interfaces.get_or_insert_with(|| {
+        let card = LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder();
+        vec![card.device_index(0).delete_on_termination(true).build()]
+    });
+    for card in cards.iter_mut() {
+        card.groups = own_groups.clone().or(card.groups.take()).or(base_groups.clone());
+    }
+    if let Some(primary) = cards.first_mut() {
+        primary.associate_public_ip_address = aws.public_ip.or(primary.associate_public_ip_address);
+        if aws.efa {
+            primary.interface_type = Some("efa".to_owned());
+        }
+    }
+}
