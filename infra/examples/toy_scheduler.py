@@ -1,0 +1,139 @@
+#!/usr/bin/env python3
+"""A toy scheduler that speaks headcount's `command` protocol.
+
+It keeps hosts and jobs in one JSON file, and runs each job on this machine while it pretends that
+the job is on a host. It has one queue, `batch`, and counts only CPUs.
+"""
+
+import argparse
+import fcntl
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def free_cpus(state: Json, host: str) -> int:
+    used: int = sum(job["cpus"] for job in state["jobs"] if host in job["hosts"])
+    return int(state["hosts"][host]["cpus"]) - used
+
+
+def is_busy(state: Json, host: str) -> bool:
+    return any(host in job["hosts"] for job in state["jobs"])
+
+
+def schedule(state: Json, folder: Path) -> None:
+    """Forgets the jobs that have ended, and starts those that fit."""
+
+    def ended(job: Json) -> Path:
+        return folder / f"toy-{job['id']}-{job['runs']}.ended"
+
+    state["jobs"] = [job for job in state["jobs"] if not (job["hosts"] and ended(job).exists())]
+    for job in state["jobs"]:
+        roomy = [
+            name
+            for name, host in state["hosts"].items()
+            if host["state"] == "open" and free_cpus(state, name) >= job["cpus"]
+        ]
+        if not job["hosts"] and not job["held"] and len(roomy) >= job["nodes"]:
+            job["hosts"], job["runs"] = roomy[: job["nodes"]], job["runs"] + 1
+            # The job must hold neither the agent's pipes nor its lock.
+            subprocess.Popen(
+                ["sh", "-c", 'sh "$0"; touch "$1"', job["script"], ended(job)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+
+
+def observe(state: Json) -> Json:
+    hosts = [
+        {
+            "instance_id": name,
+            "state": host["state"],
+            "busy": is_busy(state, name),
+            "free": {"cpus": free_cpus(state, name)},
+        }
+        for name, host in state["hosts"].items()
+    ]
+    jobs = [
+        {
+            "id": str(job["id"]),
+            "queue": "batch",
+            "each": {"cpus": job["cpus"]},
+            "ranks": job["nodes"],
+            "spread": "distinct",
+        }
+        for job in state["jobs"]
+        if not job["hosts"] and not job["held"]
+    ]
+    return {"hosts": hosts, "jobs": jobs}
+
+
+def change(state: Json, verb: str, node: Json) -> None:
+    name, hosts = node["instance_id"], state["hosts"]
+    if verb == "open" and hosts.get(name, {}).get("state") != "held":
+        hosts[name] = {"state": "open", "cpus": node["size"]["cpus"]}
+    elif verb in ("close", "hold") and hosts.get(name, {}).get("state") == "open":
+        hosts[name]["state"] = "closed" if verb == "close" else "held"
+    elif verb == "evict" or (verb == "remove" and not is_busy(state, name)):
+        hosts.pop(name, None)
+        for job in state["jobs"]:
+            if name in job["hosts"]:
+                job["hosts"] = []
+
+
+def submit(state: Json, args: argparse.Namespace) -> None:
+    for _ in range(args.tasks):
+        state["last_id"] += 1
+        job = {"script": str(args.script.resolve()), "cpus": args.cpus, "nodes": args.nodes}
+        state["jobs"].append(job | {"id": state["last_id"], "held": args.held, "hosts": [], "runs": 0})
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("state", type=Path, help="the JSON file")
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    for verb in ("observe", "open", "close", "remove", "evict"):
+        verbs.add_parser(verb, help="for the agent")
+    verbs.add_parser("hold", help="as `close`, but only you can undo it")
+    verbs.add_parser("hosts", help="list the hosts")
+    job = verbs.add_parser("submit", help="queue a shell script")
+    job.add_argument("script", type=Path)
+    for option in ("--tasks", "--nodes", "--cpus"):
+        job.add_argument(option, type=int, default=1)
+    job.add_argument("--held", action="store_true")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = arguments()
+    with args.state.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        state: Json = {"hosts": {}, "jobs": [], "last_id": 0}
+        if args.state.exists():
+            state = json.loads(args.state.read_text())
+
+        if args.verb == "submit":
+            submit(state, args)
+        elif args.verb not in ("observe", "hosts"):
+            for node in json.load(sys.stdin)["nodes"]:
+                change(state, args.verb, node)
+        schedule(state, args.state.resolve().parent)
+
+        # Written whole and then renamed, so that being killed halfway loses nothing.
+        draft = args.state.with_suffix(".new")
+        draft.write_text(json.dumps(state))
+        draft.replace(args.state)
+
+    if args.verb == "observe":
+        print(json.dumps(observe(state)))
+    elif args.verb == "hosts":
+        sys.stdout.writelines(f"{name}\n" for name in state["hosts"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,179 @@
+//! Adding, closing and removing hosts. Each step can be repeated, and the mark goes on first and
+//! comes off last, so that a host left half done is still seen as ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+use headcount_core::{
+    ports::{Failures, Member, Unknown, Verb},
+    units::{Amount, PoolId, join},
+};
+
+use super::{
+    CALENDAR, GridEngine,
+    complexes::{Complexes, Meaning},
+    hosts::{ExecHost, Hosts},
+    short,
+};
+
+fn host_name(member: &Member) -> Option<String> {
+    Some(format!("ip-{}", member.address?).replace(['.', ':'], "-"))
+}
+
+fn instances<'a>(hosts: impl IntoIterator<Item = &'a &'a ExecHost>) -> Vec<String> {
+    hosts
+        .into_iter()
+        .flat_map(|host| host.queues().map(|queue| format!("{queue}@{}", host.name)))
+        .collect()
+}
+
+impl GridEngine {
+    pub(super) async fn change(&self, verb: Verb, members: &[Member]) -> Result<Failures, Unknown> {
+        let complexes = self.complexes().await?;
+        let hosts = self.hosts(&complexes).await?;
+        if verb == Verb::Open {
+            return self.open(members, &hosts, &complexes).await;
+        }
+        // Even a host that looks closed: it may be an admin's calendar that says so, until morning.
+        let calendar = ["-mattr", "queue", "calendar", CALENDAR];
+        self.qconf_for(&calendar, &instances(&pick(&hosts, members))).await?;
+        if verb == Verb::Close {
+            return Ok(Failures::new());
+        }
+
+        let mut hosts = self.hosts(&complexes).await?;
+        if verb == Verb::Evict {
+            // Job by job, and while the host is still in its group: `qmod -rq` on an orphaned queue
+            // instance crashes qmaster. Without `-f`, a job that may not be rerun is left for qdel.
+            for command in [["qmod", "-rj"], ["qdel", "-f"]] {
+                let jobs: BTreeSet<_> =
+                    pick(&hosts, members).into_iter().flat_map(ExecHost::jobs).collect();
+                if !jobs.is_empty() {
+                    self.shell.search(&[command[0], command[1], &join(jobs, ",")], 1).await?;
+                    hosts = self.hosts(&complexes).await?;
+                }
+            }
+        }
+        let mut idle = pick(&hosts, members);
+        idle.retain(|host| !host.is_busy());
+        self.forget(&idle, verb == Verb::Remove).await?;
+        Ok(Failures::new())
+    }
+
+    async fn forget(&self, hosts: &[&ExecHost], alive: bool) -> Result<(), Unknown> {
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let names = join(hosts.iter().map(|host| &host.name), ",");
+        // A daemon that goes without a word keeps its name in use for a minute or two.
+        let running = hosts.iter().filter(|host| alive && host.answers()).map(|host| &host.name);
+        let running = Some(join(running, ",")).filter(|names| !names.is_empty());
+        let mut result = self.qconf_for(&["-ke"], running.as_slice()).await;
+
+        for group in self.names(&["-shgrpl"]).await?.iter().filter(|it| it.starts_with(&self.stem))
+        {
+            let mut listed = self.names(&["-shgrp_resolved", group]).await?;
+            listed.retain(|name| hosts.iter().any(|host| host.name == *name));
+            if !listed.is_empty() {
+                // Not tried past a failure: without its calendar, a host in a group would be open.
+                self.qconf(&["-dattr", "hostgroup", "hostlist", &listed.join(" "), group]).await?;
+            }
+        }
+        let overrides: Vec<_> = hosts.iter().map(|host| format!("*@{}", host.name)).collect();
+        result = result.and(self.purge_calendars(&overrides).await);
+        self.shell.search(&["qconf", "-dh", &names], 1).await?;
+        result.and(self.qconf(&["-de", &names]).await.map(drop))
+    }
+
+    /// `-purge` takes one queue instance, but a command takes any number of options.
+    async fn purge_calendars(&self, instances: &[String]) -> Result<(), Unknown> {
+        let options =
+            instances.iter().flat_map(|instance| ["-purge", "queue", "calendar", instance]);
+        self.qconf_for(&[], &options.collect::<Vec<_>>()).await
+    }
+
+    async fn open(
+        &self,
+        members: &[Member],
+        hosts: &Hosts,
+        complexes: &Complexes,
+    ) -> Result<Failures, Unknown> {
+        let ours = hosts.ours();
+        let taken: BTreeSet<_> = hosts.all.iter().map(|host| short(&host.name)).collect();
+        let mut failures = Failures::new();
+        let mut new = vec![];
+        for member in members.iter().filter(|member| !ours.contains_key(&member.id)) {
+            match member.address.zip(host_name(member)) {
+                Some((address, name)) if !taken.contains(&*name) => {
+                    new.push((member, address, name))
+                }
+                _ => drop(
+                    failures.insert(member.id.clone(), Unknown("another host has its name".into())),
+                ),
+            }
+        }
+        let pairs: Vec<_> =
+            new.iter().map(|(_, address, name)| (address.to_string(), name.clone())).collect();
+        self.ensure_resolves(&pairs).await?;
+
+        // The one step that takes a command for each host, since each has its own id.
+        let adds = new.iter().map(|(member, _, name)| {
+            let object = self.exec_host(member, name, complexes);
+            async move { (member.id.clone(), self.qconf_from("-Ae", &object).await) }
+        });
+        let added: Vec<_> = stream::iter(adds.collect::<Vec<_>>()).buffered(8).collect().await;
+        failures.extend(added.into_iter().filter_map(|(id, result)| Some((id, result.err()?))));
+
+        let mut joining = BTreeMap::<&PoolId, Vec<String>>::new();
+        for member in members.iter().filter(|member| !failures.contains_key(&member.id)) {
+            if ours.get(&member.id).is_none_or(|host| host.queues().next().is_none())
+                && let Some((pool, name)) = member.pool.as_ref().zip(host_name(member))
+            {
+                joining.entry(pool).or_default().push(name);
+            }
+        }
+        let mut result = self.purge_calendars(&instances(&pick(hosts, members))).await;
+        for (pool, names) in joining {
+            // A node asks qmaster whether it has been added, which only an admin host may do.
+            self.shell.search(&["qconf", "-ah", &names.join(",")], 1).await?;
+            let group = self.group(pool);
+            let joined =
+                self.qconf(&["-aattr", "hostgroup", "hostlist", &names.join(" "), &group]).await;
+            result = result.and(joined.map(drop));
+        }
+        result.map(|()| failures)
+    }
+
+    fn exec_host(&self, member: &Member, name: &str, complexes: &Complexes) -> String {
+        let mut values = vec![format!("{}={}", self.mark, member.id)];
+        for complex in &complexes.all {
+            let amount = complex.resource().map(|resource| member.size.get(resource));
+            match (complex.meaning, amount) {
+                (Meaning::Exclusive, _) => values.push(format!("{}=true", complex.name)),
+                (Meaning::Feature, _) if member.features.contains(&complex.name) => {
+                    values.push(format!("{}=true", complex.name));
+                }
+                (_, Some(amount)) if complex.consumable && amount > Amount::ZERO => {
+                    values.push(complex.write(amount));
+                }
+                _ => {}
+            }
+        }
+        let unset = [
+            "load_scaling",
+            "user_lists",
+            "xuser_lists",
+            "projects",
+            "xprojects",
+            "usage_scaling",
+            "report_variables",
+        ];
+        let unset = join(unset.map(|key| format!("{key} NONE\n")), "");
+        format!("hostname {name}\ncomplex_values {}\n{unset}", values.join(","))
+    }
+}
+
+fn pick<'a>(hosts: &'a Hosts, members: &[Member]) -> Vec<&'a ExecHost> {
+    let ours = hosts.ours();
+    members.iter().filter_map(|member| ours.get(&member.id).copied()).collect()
+}

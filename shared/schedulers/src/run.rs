@@ -1,0 +1,86 @@
+//! Running a scheduler's commands: never through a shell's parser, and never for ever.
+
+use std::{process::Stdio, time::Duration};
+
+use headcount_core::ports::Unknown;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::{io::AsyncWriteExt, process::Command};
+
+const TIMEOUT: Duration = Duration::from_mins(1);
+
+/// Where commands run.
+#[derive(Clone, Debug, Default)]
+pub struct Shell {
+    prefix: Vec<String>,
+    env: Vec<(String, String)>,
+}
+
+impl Shell {
+    /// Puts these words before every command, such as `nsenter` and its options.
+    pub fn through(prefix: Vec<String>) -> Self {
+        Self { prefix, env: vec![] }
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Standard output, or an error unless the command exits with zero.
+    pub(crate) async fn run(&self, words: &[&str]) -> Result<String, Unknown> {
+        self.feed(words, &[]).await
+    }
+
+    /// For a command that exits with `status` when it finds nothing, or not everything.
+    pub(crate) async fn search(&self, words: &[&str], status: i32) -> Result<String, Unknown> {
+        self.execute(words, &[], status).await
+    }
+
+    pub(crate) async fn feed(&self, words: &[&str], input: &[u8]) -> Result<String, Unknown> {
+        self.execute(words, input, 0).await
+    }
+
+    async fn execute(
+        &self,
+        words: &[&str],
+        input: &[u8],
+        also_fine: i32,
+    ) -> Result<String, Unknown> {
+        let name = words.iter().take(2).copied().collect::<Vec<_>>().join(" ");
+        let failed = |error: std::io::Error| Unknown::because(&format!("running `{name}`"), &error);
+        let mut words = self.prefix.iter().map(String::as_str).chain(words.iter().copied());
+        let mut command = Command::new(words.next().unwrap_or_default());
+        // An admin's own defaults for these commands would filter what we see.
+        let personal = |name: &str| name.starts_with("SQUEUE_") || name.starts_with("SCONTROL_");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(personal))
+        {
+            command.env_remove(name);
+        }
+        command.args(words).envs(self.env.clone()).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+        let mut child = command.spawn().map_err(failed)?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let stdin = child.stdin.take();
+        let write = async {
+            if let Some(mut stdin) = stdin {
+                // A command is free to ignore its input.
+                let _ = stdin.write_all(input).await;
+            }
+        };
+        let finish = async { tokio::join!(write, child.wait_with_output()).1 };
+        let Ok(output) = tokio::time::timeout(TIMEOUT, finish).await else {
+            // With its children, lest one of them act after we have moved on.
+            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
+            return Err(Unknown(format!("`{name}` did not finish in {} s", TIMEOUT.as_secs())));
+        };
+        let output = output.map_err(failed)?;
+        if output.status.success() || output.status.code() == Some(also_fine) {
+            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+        }
+        let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
+        let said: Vec<_> =
+            String::from_utf8_lossy(said).lines().take(5).map(str::to_owned).collect();
+        Err(Unknown(format!("`{name}` failed ({}): {}", output.status, said.join("; "))))
+    }
+}

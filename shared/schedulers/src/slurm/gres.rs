@@ -1,0 +1,53 @@
+//! Slurm's lists of generic resources, such as `gpu:a100:2(IDX:0-1),fpga:1`.
+
+use headcount_core::units::{Amount, Resources};
+
+/// A typed entry counts under both `name` and `name:type`. Slurm's `gpu` is our `gpus`.
+pub(super) fn parse(list: &str) -> Resources {
+    let mut totals = std::collections::BTreeMap::<String, u64>::new();
+    for entry in without_brackets(list).split(',').filter(|entry| !matches!(*entry, "" | "N/A")) {
+        // 22.05 writes `gres:gpu:2`, and later versions `gres/gpu:2` or `gres/gpu=2`.
+        let entry = entry.trim_start_matches("gres:").trim_start_matches("gres/");
+        let mut parts: Vec<_> =
+            entry.split([':', '=']).filter(|part| !matches!(*part, "" | "no_consume")).collect();
+        let count = parts.last().and_then(|last| number(last));
+        parts.truncate(parts.len() - usize::from(count.is_some()));
+        let Some((&name, model)) = parts.split_first() else { continue };
+        let name = if name == "gpu" { "gpus" } else { name };
+        let typed = model.first().map(|model| format!("{name}:{model}"));
+        for name in [name.to_owned()].into_iter().chain(typed) {
+            let total = totals.entry(name).or_default();
+            *total = total.saturating_add(count.unwrap_or(1));
+        }
+    }
+    totals.into_iter().map(|(name, count)| (name, Amount::whole(count))).collect()
+}
+
+fn without_brackets(list: &str) -> String {
+    let mut depth = 0_usize;
+    let outside = |c: &char| {
+        let was_outside = depth == 0;
+        depth = (depth + usize::from(*c == '(')).saturating_sub(usize::from(*c == ')'));
+        was_outside && depth == 0
+    };
+    list.chars().filter(outside).collect()
+}
+
+fn number(text: &str) -> Option<u64> {
+    let scale = ['K', 'M', 'G', 'T'].iter().position(|unit| text.ends_with(*unit));
+    let digits = if scale.is_some() { &text[..text.len() - 1] } else { text };
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * scale.map_or(0, |index| index + 1)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_every_spelling() {
+        let read = |list| super::parse(list).to_string();
+        assert_eq!(read("gpu:t4:2(IDX:0,3),fpga:1"), "gpus=2 fpga=1 gpus:t4=2");
+        assert_eq!(read("gres:gpu:a100:2,gres:fpga"), "gpus=2 fpga=1 gpus:a100=2");
+        assert_eq!(read("gres/gpu=4,gres/scratch:2K"), "gpus=4 scratch=2048");
+        assert_eq!(read("gpu:(null):0(IDX:N/A)"), "");
+        assert_eq!(read("(null)"), "");
+    }
+}

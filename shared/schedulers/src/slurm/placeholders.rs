@@ -1,0 +1,92 @@
+//! Nodes in state FUTURE, which never run anything. Slurm rejects a job that no node it knows could
+//! run, so each size of each pool has as many of them as the pool's widest job.
+
+use std::collections::BTreeSet;
+
+use headcount_core::{
+    boot::slurm_gres,
+    ports::{PoolShapes, Unknown},
+    units::{Digest, join},
+};
+
+use super::Slurm;
+
+/// The placeholders of one size.
+struct Set<'a> {
+    pool: &'a PoolShapes,
+    /// Holds a hash of the settings, so that a change makes new placeholders.
+    stem: String,
+    settings: Vec<String>,
+}
+
+impl Set<'_> {
+    fn names(&self) -> impl Iterator<Item = String> {
+        (1..=self.pool.max_nodes).map(|number| format!("{}{number}", self.stem))
+    }
+}
+
+impl Slurm {
+    pub(super) async fn keep_placeholders(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
+        let sets: Vec<_> = pools.iter().flat_map(|pool| self.sets(pool)).collect();
+        let ours = async || -> Result<Vec<_>, Unknown> {
+            let mut nodes = self.nodes("--future").await?;
+            nodes.retain(|node| node.is_placeholder() && node.has(&self.mark));
+            Ok(nodes)
+        };
+        let mut nodes = ours().await?;
+        let existing: BTreeSet<_> = nodes.iter().map(|node| node.name.clone()).collect();
+        let wanted: BTreeSet<_> = sets.iter().flat_map(Set::names).collect();
+
+        if existing != wanted {
+            // The new come first: with neither, waiting jobs would be marked as impossible.
+            let mut result = Ok(());
+            for set in &sets {
+                let missing: Vec<_> = set.names().filter(|name| !existing.contains(name)).collect();
+                let missing: Vec<_> = missing.iter().map(String::as_str).collect();
+                let settings: Vec<_> = set.settings.iter().map(String::as_str).collect();
+                result = result.and(self.scontrol("create", &missing, &settings).await);
+            }
+            let stale: Vec<_> = existing.difference(&wanted).map(String::as_str).collect();
+            result.and(self.scontrol("delete", &stale, &[]).await)?;
+            nodes = ours().await?;
+        }
+
+        // Past MaxNodeCount, `create` succeeds and makes nothing.
+        if nodes.len() < wanted.len() {
+            let real: usize = pools.iter().map(|pool| pool.max_nodes as usize).sum();
+            let least = wanted.len() + real;
+            let fix =
+                format!("raise MaxNodeCount in slurm.conf to {least} more than your own nodes");
+            return Err(Unknown(format!("Slurm has no room for placeholders; {fix}")));
+        }
+        for Set { pool, stem, .. } in &sets {
+            let Some(node) = nodes.iter().find(|node| node.name.starts_with(stem)) else {
+                continue;
+            };
+            if let Some(queue) = pool.queues.iter().find(|queue| !node.partitions.contains(queue)) {
+                let id = &pool.id;
+                return Err(Unknown(format!(
+                    "pool {id}'s nodes are not in partition {queue}; in slurm.conf, add \
+                     `NodeSet={id} Feature={id}`, and {id} to the partition's Nodes="
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn sets<'a>(&self, pool: &'a PoolShapes) -> impl Iterator<Item = Set<'a>> {
+        let marks = [self.mark.as_str(), pool.id.as_str()];
+        let features = join(marks.into_iter().chain(pool.features.iter().map(String::as_str)), ",");
+        pool.sizes.iter().map(move |size| {
+            let mut settings = vec![
+                "state=FUTURE".to_owned(),
+                format!("cpus={}", size.cpus.floor()),
+                format!("realmemory={}", size.memory_mib.floor()),
+                format!("features={features}"),
+            ];
+            let gres = slurm_gres(size);
+            settings.extend((!gres.is_empty()).then(|| format!("gres={gres}")));
+            Set { pool, stem: format!("headcount-{:.8}-", Digest::of(&settings)), settings }
+        })
+    }
+}
