@@ -1,0 +1,82 @@
+# Always `--workspace --all-targets`: any other choice changes the features beneath aws-sdk-ec2,
+# and compiles it again.
+ALL := --workspace --all-targets --locked
+
+SCHEDULER ?= slurm
+SEEDS ?= 10000
+FIRST_SEED ?= 0
+ARCHITECTURE ?= x86_64
+export HEADCOUNT_TOOLS ?= $(CURDIR)/.tools
+
+TOOLS := $(HEADCOUNT_TOOLS)
+BIN := $(or $(CARGO_TARGET_DIR),target)/debug
+FUNCTIONS := scale track reconcile teardown
+SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/*
+
+.PHONY: help demo test soak lint up down deploy release build tools zips
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+demo: build tools ## Scale a real scheduler from zero and back; SCHEDULER=slurm, gridengine or command
+	@bash tests/machine/packages.sh $(SCHEDULER)
+	@$(BIN)/local-cloud demo $(SCHEDULER)
+
+test: build tools ## Run every test
+	@bash tests/machine/packages.sh slurm gridengine
+	cargo test $(ALL) --no-fail-fast -- --test-threads 4
+
+soak: ## Run SEEDS simulations, from FIRST_SEED on
+	cargo run --locked --release -p headcount-sim --bin soak -- $(SEEDS) $(FIRST_SEED)
+
+lint: $(TOOLS)/lint/installed $(TOOLS)/sam/installed ## Check formatting, and run every linter
+	cargo fmt --check
+	cargo clippy $(ALL) -- -D warnings
+	$(TOOLS)/bin/shellcheck $(SCRIPTS)
+	$(TOOLS)/bin/cfn-lint infra/template.yaml
+	$(TOOLS)/bin/ruff check --no-cache infra
+	$(TOOLS)/bin/ruff format --no-cache --line-length 100 --check infra/examples/*.py
+	$(TOOLS)/bin/mypy --strict --cache-dir /dev/null infra/examples
+
+up: build tools ## Start the local cloud in the background
+	@$(BIN)/local-cloud up
+
+down: ## End the local cloud, and forget its state
+	@if [ -x $(BIN)/local-cloud ]; then $(BIN)/local-cloud down; fi
+
+release: $(TOOLS)/lambda/installed ## Build the functions for Lambda, in target/lambda
+	PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount-functions \
+		--output-format zip --lambda-dir target/lambda $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
+
+deploy: $(TOOLS)/sam/installed ## Deploy to AWS; CLUSTER=name, and any PARAMETERS="Key=Value ..."
+	$(if $(CLUSTER),,$(error name the cluster: make deploy CLUSTER=name))
+	$(MAKE) release
+	$(TOOLS)/bin/sam deploy -t infra/template.yaml --stack-name headcount-$(CLUSTER) --resolve-s3 \
+		--capabilities CAPABILITY_IAM --no-fail-on-empty-changeset \
+		--parameter-overrides ClusterName=$(CLUSTER) Architecture=$(ARCHITECTURE) $(PARAMETERS)
+
+build:
+	cargo build $(ALL)
+	@$(MAKE) --no-print-directory -s zips
+
+# The local cloud runs the dev binaries, stripped.
+zips: $(FUNCTIONS:%=$(BIN)/lambda/%/bootstrap.zip)
+
+$(BIN)/lambda/%/bootstrap.zip: $(BIN)/%
+	mkdir -p $(@D)
+	strip -o $(@D)/bootstrap $<
+	cd $(@D) && python3 -c 'from zipfile import *; z = ZipFile("new.zip", "w", ZIP_DEFLATED, compresslevel=1); z.write("bootstrap"); z.close()'
+	rm $(@D)/bootstrap && mv $(@D)/new.zip $@
+
+tools: $(TOOLS)/ministack/installed $(TOOLS)/sam/installed
+
+# Each set of tools has its own environment, since their pins conflict.
+$(TOOLS)/%/installed: FORCE
+	@cmp -s tools/$*.txt $@ || { \
+		echo "Installing $$(xargs <tools/$*.txt) into $(TOOLS)" && \
+		python3 -m venv --clear $(@D) && $(@D)/bin/pip install -q -r tools/$*.txt && mkdir -p $(TOOLS)/bin && \
+		for tool in aws cfn-lint ministack mypy ruff sam shellcheck; do \
+			[ ! -e $(@D)/bin/$$tool ] || ln -sf $(@D)/bin/$$tool $(TOOLS)/bin/; \
+		done && cp tools/$*.txt $@; }
+
+FORCE:

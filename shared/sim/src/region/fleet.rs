@@ -1,0 +1,208 @@
+//! Instant fleets: tokens, partial fills, and all the reasons to get fewer than were asked for.
+
+use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
+
+use headcount_core::{config::CapacityType, model::State, units::NodeId};
+use jiff::Timestamp;
+
+use super::{
+    Instance, Refused, Region, Tags,
+    catalogue::{IMAGES, MachineType, Subnet},
+    stamp,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub machine: &'static MachineType,
+    pub subnet: &'static Subnet,
+}
+
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        (self.machine.name, self.subnet.id) == (other.machine.name, other.subnet.id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fleet {
+    pub token: Option<String>,
+    pub places: Vec<Place>,
+    pub capacity_type: CapacityType,
+    pub count: usize,
+    /// Fewer than this are as good as none. If set, they all come from one place.
+    pub least: Option<usize>,
+    pub image: String,
+    pub user_data: Arc<str>,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FleetReply {
+    pub launched: Vec<(Place, NodeId)>,
+    pub errors: Vec<(Place, Refused)>,
+}
+
+impl Region {
+    pub fn create_fleet(&mut self, fleet: Fleet, now: Timestamp) -> Result<FleetReply, Refused> {
+        check(&fleet)?;
+        let reply = match fleet.token.as_ref().and_then(|token| self.fleets.get(token)) {
+            Some((first, _)) if *first != fleet => {
+                return Err(Refused(
+                    "IdempotentParameterMismatch",
+                    "the token had other arguments".into(),
+                ));
+            }
+            Some((_, reply))
+                if !(reply.launched.is_empty() && self.faults.replays_retry_failures) =>
+            {
+                if self.faults.replays_name_nothing { FleetReply::default() } else { reply.clone() }
+            }
+            _ => {
+                let reply = self.fill(&fleet, now);
+                self.fleets
+                    .extend(fleet.token.clone().map(|token| (token, (fleet, reply.clone()))));
+                reply
+            }
+        };
+        if self.faults.lose_launch_replies > 0 {
+            self.faults.lose_launch_replies -= 1;
+            return Err(Refused("InternalError", "An internal error has occurred".into()));
+        }
+        Ok(reply)
+    }
+
+    fn fill(&mut self, fleet: &Fleet, now: Timestamp) -> FleetReply {
+        let mut places = fleet.places.clone();
+        places.sort_by_key(|place| place.machine.price(fleet.capacity_type, place.subnet.zone));
+        let mut reply = FleetReply::default();
+        for place in places {
+            let wanted = fleet.count - reply.launched.len();
+            let (room, refusal) = self.room(place, fleet.capacity_type);
+            if room < wanted {
+                reply.errors.push((place, refusal));
+            }
+            if room >= fleet.least.unwrap_or(1) {
+                for _ in 0..wanted.min(room) {
+                    reply.launched.push((place, self.add(fleet, place, now)));
+                }
+                if fleet.least.is_some() {
+                    break;
+                }
+            }
+        }
+        reply
+    }
+
+    /// How many more fit there, and what is said of any beyond that.
+    fn room(&self, place: Place, capacity_type: CapacityType) -> (usize, Refused) {
+        if let Some(refusal) = self.sold_out(place, capacity_type) {
+            return (0, refusal);
+        }
+        let (quota, over_quota) = match capacity_type {
+            CapacityType::Spot => (self.faults.spot_quota, "MaxSpotInstanceCountExceeded"),
+            CapacityType::OnDemand => (self.faults.on_demand_quota, "VcpuLimitExceeded"),
+        };
+        let left = |limit: Option<usize>, uses: &dyn Fn(&Instance) -> bool| {
+            limit.map_or(usize::MAX, |most| {
+                most.saturating_sub(self.instances.values().filter(|it| uses(it)).count())
+            })
+        };
+        let by_quota =
+            left(quota, &|it| it.capacity_type == capacity_type && it.state().is_alive());
+        let addresses = self.faults.addresses.get(place.subnet.id).copied();
+        let by_subnet =
+            left(addresses, &|it| it.subnet.id == place.subnet.id && it.state() < State::Gone);
+        if by_quota < by_subnet {
+            (by_quota, Refused(over_quota, "You have requested more than your limit allows".into()))
+        } else {
+            (
+                by_subnet,
+                Refused(
+                    "InsufficientFreeAddressesInSubnet",
+                    format!("{} is full", place.subnet.id),
+                ),
+            )
+        }
+    }
+
+    pub(super) fn sold_out(&self, place: Place, capacity_type: CapacityType) -> Option<Refused> {
+        let (name, zone) = (place.machine.name, place.subnet.zone);
+        let spot = self.faults.spot_sold_out.iter().filter(|_| capacity_type == CapacityType::Spot);
+        let mut entries = self.faults.sold_out.iter().chain(spot);
+        entries.any(|entry| entry.split_once('@').unwrap_or((entry, zone)) == (name, zone)).then(
+            || {
+                Refused(
+                    "InsufficientInstanceCapacity",
+                    format!("There is not enough {name} capacity in {zone}"),
+                )
+            },
+        )
+    }
+
+    fn add(&mut self, fleet: &Fleet, place: Place, now: Timestamp) -> NodeId {
+        self.launched += 1;
+        // Scrambled, so that ids say nothing of the order of launches.
+        let id =
+            NodeId::from(format!("i-0{:016x}", self.launched.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+        // The lowest free address, so that they are reused as soon as can be.
+        let in_use = self.instances.values().filter(|it| it.state() < State::Gone);
+        let in_use: BTreeSet<_> = in_use.map(|instance| instance.address).collect();
+        let mut addresses = (0..0xff00).map(|n| Ipv4Addr::from_bits(0x0a4d_0100 + n));
+        let is_free = |address: &Ipv4Addr| {
+            (10..250).contains(&address.octets()[3]) && !in_use.contains(address)
+        };
+        let instance = Instance {
+            id: id.clone(),
+            machine: place.machine,
+            capacity_type: fleet.capacity_type,
+            subnet: place.subnet,
+            address: addresses.find(is_free).unwrap_or(Ipv4Addr::UNSPECIFIED),
+            image: fleet.image.clone(),
+            user_data: fleet.user_data.clone(),
+            tags: fleet.tags.clone(),
+            protected: false,
+            console: String::new(),
+            past: vec![],
+            next: None,
+        };
+        self.instances.insert(id.clone(), instance);
+        let failure = (State::Gone, "Client.InternalError: Client error on launch");
+        self.boot(&id, stamp(now), self.faults.die_at_launch.then_some(failure), now);
+        id
+    }
+}
+
+fn check(fleet: &Fleet) -> Result<(), Refused> {
+    let pools: BTreeSet<_> =
+        fleet.places.iter().map(|it| (it.machine.name, it.subnet.zone)).collect();
+    let is_bad_tag = |(key, value): (&String, &String)| {
+        key.starts_with("aws:") || key.len() > 128 || value.len() > 256
+    };
+    let rules = [
+        (pools.len() < fleet.places.len(), "InvalidFleetConfig", "duplicate instance pools"),
+        (fleet.least > Some(1000), "InvalidFleetConfig", "MinTargetCapacity is over 1000"),
+        (
+            fleet.token.as_ref().is_some_and(|it| it.len() > 64),
+            "InvalidParameterValue",
+            "the token is too long",
+        ),
+        (fleet.tags.len() > 50, "TagLimitExceeded", "more than 50 tags"),
+        (
+            fleet.tags.iter().any(is_bad_tag),
+            "InvalidParameterValue",
+            "a tag is reserved or too long",
+        ),
+        (
+            fleet.user_data.len() > 16 * 1024,
+            "InvalidUserData.Malformed",
+            "user data is over 16384 bytes",
+        ),
+        (
+            !IMAGES.contains(&fleet.image.as_str()),
+            "InvalidAMIID.NotFound",
+            "the image does not exist",
+        ),
+    ];
+    let broken = rules.into_iter().find(|(broken, ..)| *broken);
+    broken.map_or(Ok(()), |(_, code, message)| Err(Refused(code, message.to_owned())))
+}

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Grid Engine on the local head. Nodes see its SGE_ROOT, as they would over NFS.
+
+install_scheduler() {
+    export SGE_ROOT=$DISK/sge SGE_CELL=default PATH=/usr/lib/gridengine:$PATH
+    local common=$SGE_ROOT/default/common share=/usr/share/gridengine spool=/var/spool/qmaster
+    mkdir -p "$common" "$spool/job_scripts"
+    ln -s /var/lib/gridengine/{bin,lib,util,utilbin} "$SGE_ROOT/"
+    echo head >"$common/act_qmaster"
+    cat >"$common/bootstrap" <<CONF
+admin_user none
+default_domain none
+ignore_fqdn true
+spooling_method classic
+spooling_lib libspoolc
+spooling_params $common;$spool
+binary_path /usr/lib/gridengine
+qmaster_spool_dir $spool
+security_mode none
+listener_threads 2
+worker_threads 2
+scheduler_threads 1
+CONF
+    sed -E -e 's|^(execd_spool_dir) .*|\1 /var/spool|' -e 's|^(mailer) .*|\1 /bin/true|' \
+        -e 's|^(min_[ug]id) .*|\1 0|' -e 's|^(login_shells) .*|\1 none|' \
+        -e 's|^(load_report_time) .*|\1 00:00:02|' "$share/default-configuration" >/run/global
+    spoolinit classic libspoolc "$common;$spool" init
+    spooldefaults configuration /run/global
+    spooldefaults complexes "$share/util/resources/centry"
+    spooldefaults usersets "$share/util/resources/usersets"
+    spooldefaults managers root
+
+    start_scheduler
+    qconf -as head
+    qconf -ssconf | sed -E -e 's/^(schedule_interval) .*/\1 0:0:2/' -e 's/^(flush_(submit|finish)_sec) .*/\1 1/' >/run/object
+    qconf -Msconf /run/object
+    add_environment smp "\$pe_slots"
+    add_environment fill "\$fill_up"
+    add_environment robin "\$round_robin"
+    add_environment four 4
+    qconf -sq | sed -E -e 's/^(qname) .*/\1 batch/' -e 's/^(load_thresholds) .*/\1 NONE/' \
+        -e 's/^(pe_list) .*/\1 smp fill robin four/' -e 's|^(shell) .*|\1 /bin/sh|' -e 's|^(tmpdir) .*|\1 /run|' >/run/object
+    qconf -Aq /run/object
+}
+
+# add_environment NAME ALLOCATION-RULE
+add_environment() {
+    printf '%s\n' "pe_name $1" "slots 9999" "user_lists NONE" "xuser_lists NONE" "start_proc_args NONE" \
+        "stop_proc_args NONE" "allocation_rule $2" "control_slaves FALSE" "job_is_first_task TRUE" \
+        "urgency_slots min" "accounting_summary FALSE" "qsort_args NONE" >/run/object
+    qconf -Ap /run/object
+}
+
+start_scheduler() {
+    SGE_ND=1 setsid /usr/lib/gridengine/sge_qmaster >>/var/log/qmaster.log 2>&1 </dev/null &
+    echo $! >/run/scheduler.pid
+    until qconf -sh >/dev/null 2>&1; do sleep 0.2; done
+}
+
+stop_scheduler() {
+    kill -KILL "$(cat /run/scheduler.pid)"
+    while kill -0 "$(cat /run/scheduler.pid)" 2>/dev/null; do sleep 0.1; done
+}

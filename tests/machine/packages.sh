@@ -1,0 +1,33 @@
+#!/bin/bash
+# Installs real schedulers for the local cloud, where it can: packages.sh slurm|gridengine|command...
+set -euo pipefail
+
+wanted=()
+for scheduler in "$@"; do
+    case $scheduler in
+    slurm) wanted+=(slurmctld slurmd slurm-client munge iproute2 curl) ;;
+    gridengine) wanted+=(gridengine-master gridengine-exec gridengine-client iproute2 curl) ;;
+    esac
+done
+if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then exit 0; fi
+
+missing=()
+for package in ${wanted[@]+"${wanted[@]}"}; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+echo "About to install these system packages with apt-get, without starting their services:"
+echo "    ${missing[*]}"
+if [ -t 0 ]; then
+    echo "Press Ctrl-C within five seconds to stop."
+    sleep 5
+fi
+if [ ! -e /usr/sbin/policy-rc.d ]; then
+    printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+    chmod +x /usr/sbin/policy-rc.d
+    trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+fi
+echo 'gridengine-master shared/gridengineconfig boolean false' | debconf-set-selections
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"

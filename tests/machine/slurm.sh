@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Slurm on the local head. Nodes fetch this configuration from it, and the munge key from SSM.
+
+install_scheduler() {
+    mkdir -p /etc/slurm /var/spool/slurmctld
+    cat >/etc/slurm/slurm.conf <<CONF
+ClusterName=local
+SlurmctldHost=head($ADDRESS)
+SlurmUser=root
+StateSaveLocation=/var/spool/slurmctld
+SlurmdSpoolDir=/var/spool/slurmd
+MailProg=/bin/true
+MpiDefault=none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+DefMemPerCPU=500
+Licenses=solver:2
+# These machines' CPUs and memory are invented.
+SlurmdParameters=config_overrides
+CONF
+    cat "$HERE/../../infra/examples/slurm.conf" >>/etc/slurm/slurm.conf
+    echo "Name=gpu Type=t4 File=/run/gpu0" >/etc/slurm/gres.conf
+    touch /etc/slurm/plugstack.conf
+
+    mungekey --create --keyfile=/etc/munge/munge.key
+    systemctl start munge
+    aws ssm put-parameter --name /headcount/local/munge --type SecureString \
+        --value "$(base64 -w0 /etc/munge/munge.key)"
+    start_scheduler
+}
+
+start_scheduler() {
+    setsid slurmctld -D >>/var/log/slurmctld.log 2>&1 </dev/null &
+    echo $! >/run/scheduler.pid
+    until scontrol ping | grep -q UP; do sleep 0.2; done
+}
+
+stop_scheduler() {
+    kill "$(cat /run/scheduler.pid)"
+    while kill -0 "$(cat /run/scheduler.pid)" 2>/dev/null; do sleep 0.1; done
+}

@@ -1,0 +1,40 @@
+//! What `make up`, `make down` and `make demo` run.
+
+mod background;
+mod demo;
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use headcount_tests::Kind;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+enum Command {
+    /// Start the local cloud in the background
+    Up,
+    /// End it, and forget its state
+    Down,
+    #[command(hide = true)]
+    Serve,
+    /// Scale a cluster from zero and back
+    Demo { scheduler: Kind },
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let command = async {
+        match Command::parse() {
+            Command::Up => background::up().await,
+            Command::Down => background::down().await,
+            Command::Serve => background::serve().await,
+            Command::Demo { scheduler } => demo::run(scheduler).await,
+        }
+    };
+    // Dropping the command ends every process that it started.
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        result = command => result,
+        _ = terminate.recv() => bail!("terminated"),
+        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+    }
+}

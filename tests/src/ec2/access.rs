@@ -1,0 +1,94 @@
+//! What IAM would check for a call: an action on each resource that it uses or makes.
+
+use std::collections::BTreeMap;
+
+use headcount_sim::region::Tags;
+
+use super::{Query, State, templates};
+use crate::{ACCOUNT, REGION};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Access {
+    pub action: String,
+    pub resource: String,
+    /// The keys that conditions can test.
+    pub context: BTreeMap<String, String>,
+}
+
+impl Access {
+    /// `resource` is `TYPE/ID`, and `tags` are those that it has.
+    pub fn to(action: &str, resource: &str, tags: &Tags) -> Self {
+        Self::with(action, resource, "aws:ResourceTag", tags)
+    }
+
+    fn with(action: &str, resource: &str, prefix: &str, tags: &Tags) -> Self {
+        let account = if resource.starts_with("image/") { "" } else { ACCOUNT };
+        Self {
+            action: format!("ec2:{action}"),
+            resource: format!("arn:aws:ec2:{REGION}:{account}:{resource}"),
+            context: tags
+                .iter()
+                .map(|(key, value)| (format!("{prefix}/{key}"), value.clone()))
+                .collect(),
+        }
+    }
+}
+
+fn creating(action: &str, kind: &str, query: &Query) -> Vec<Access> {
+    let tags = query.tags_for(kind);
+    let access = |action| Access::with(action, &format!("{kind}/*"), "aws:RequestTag", &tags);
+    let mut tagging = access("CreateTags");
+    tagging.context.insert("ec2:CreateAction".into(), action.into());
+    [access(action)].into_iter().chain((!tags.is_empty()).then_some(tagging)).collect()
+}
+
+pub(super) fn needed(state: &State, action: &str, query: &Query) -> Vec<Access> {
+    let template = |action, query: &Query| {
+        let found = templates::find(state, query).ok()?;
+        Some(Access::to(action, &format!("launch-template/{}", found.id), &found.tags))
+    };
+    match action {
+        "CreateLaunchTemplate" => creating(action, "launch-template", query),
+        "DeleteLaunchTemplate" => template(action, query).into_iter().collect(),
+        // The caller of CreateFleet needs RunInstances too.
+        "CreateFleet" => {
+            let config = query.under("LaunchTemplateConfigs.1");
+            let specification = config.under("LaunchTemplateSpecification");
+            let mut accesses = creating(action, "fleet", query);
+            for action in ["CreateFleet", "RunInstances"] {
+                let made = ["instance", "volume"].map(|kind| creating(action, kind, query));
+                let used = [
+                    "image/ami",
+                    "subnet/subnet",
+                    "security-group/sg",
+                    "key-pair/key",
+                    "network-interface/*",
+                ];
+                accesses.extend(made.concat());
+                accesses.extend(used.map(|resource| Access::to(action, resource, &Tags::new())));
+                accesses.extend(template(action, &specification));
+            }
+            accesses
+        }
+        _ if action.starts_with("Describe") || action == "GetProducts" => {
+            let service = if action == "GetProducts" { "pricing" } else { "ec2" };
+            vec![Access {
+                action: format!("{service}:{action}"),
+                resource: "*".into(),
+                context: Tags::new(),
+            }]
+        }
+        _ => {
+            let ids = query
+                .list("InstanceId")
+                .into_iter()
+                .chain(query.get("InstanceId"))
+                .chain(query.list("ResourceId"));
+            let tags = |id: &str| state.region.instances.get(&id.into()).map(|it| it.tags.clone());
+            ids.map(|id| {
+                Access::to(action, &format!("instance/{id}"), &tags(id).unwrap_or_default())
+            })
+            .collect()
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Actions on instances that exist.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headcount_core::{
+    config::CapacityType,
+    model::{End, State as Life},
+    units::NodeId,
+};
+use headcount_sim::region::{Instance, Phase, Refused};
+use jiff::Timestamp;
+
+use super::{
+    Query, State,
+    query::{Xml, invalid, xml},
+};
+
+/// EC2's code and name for a state.
+pub(crate) fn state_name(state: Life) -> (u8, &'static str) {
+    match state {
+        Life::Pending => (0, "pending"),
+        Life::Running => (16, "running"),
+        Life::Stopping => (64, "stopping"),
+        Life::Stopped => (80, "stopped"),
+        Life::Failed | Life::Terminating => (32, "shutting-down"),
+        Life::Gone => (48, "terminated"),
+    }
+}
+
+fn state_xml(state: Life) -> Xml {
+    let (code, name) = state_name(state);
+    xml().text("code", code).text("name", name)
+}
+
+fn not_found(id: &str) -> Refused {
+    Refused("InvalidInstanceID.NotFound", format!("The instance ID '{id}' does not exist"))
+}
+
+pub(super) fn instance_xml(instance: &Instance, phase: Phase) -> Xml {
+    let attached = phase.state < Life::Gone;
+    let reason = phase.reason.unwrap_or("");
+    let reason = xml().text("code", reason.split(':').next().unwrap_or("")).text("message", reason);
+    let name =
+        if attached { format!("{}.ec2.internal", instance.hostname()) } else { String::new() };
+    let listed = xml()
+        .text("instanceId", &instance.id)
+        .text("imageId", &instance.image)
+        .text("instanceType", instance.machine.name)
+        .text("launchTime", phase.boot.0)
+        .text("privateDnsName", name)
+        .optional("privateIpAddress", attached.then_some(instance.address))
+        .optional("subnetId", attached.then_some(instance.subnet.id))
+        .optional(
+            "instanceLifecycle",
+            (instance.capacity_type == CapacityType::Spot).then_some("spot"),
+        )
+        .child("instanceState", &state_xml(phase.state))
+        .child("placement", &xml().text("availabilityZone", instance.subnet.zone))
+        .tags(&instance.tags);
+    if phase.reason.is_some() { listed.child("stateReason", &reason) } else { listed }
+}
+
+pub(super) fn describe(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let known =
+        ["instance-id", "instance-state-name", "instance-type", "subnet-id", "availability-zone"];
+    let (ids, filters) = (query.list("InstanceId"), query.filters(&known)?);
+    let asked = query.number::<usize>("MaxResults")?;
+    if asked.is_some() && !ids.is_empty() {
+        return Err(Refused(
+            "InvalidParameterCombination",
+            "instance ids can't go with MaxResults".into(),
+        ));
+    }
+    if asked.is_some_and(|size| !(5..=1000).contains(&size)) || ids.len() > 1000 {
+        return Err(invalid("MaxResults is from 5 to 1000, and there are at most 1000 ids"));
+    }
+    let visible: Vec<_> = state.region.describe(Timestamp::now(), 1.0).collect();
+    if let Some(id) = ids.iter().find(|id| visible.iter().all(|(it, _)| it.id.as_str() != **id)) {
+        return Err(not_found(id));
+    }
+    let after = query.get("NextToken").unwrap_or("");
+    let mut matching = visible.into_iter().filter(|(instance, phase)| {
+        let field = |name: &str| match name {
+            "instance-id" => instance.id.to_string(),
+            "instance-state-name" => state_name(phase.state).1.to_owned(),
+            "instance-type" => instance.machine.name.to_owned(),
+            "subnet-id" => instance.subnet.id.to_owned(),
+            _ => instance.subnet.zone.to_owned(),
+        };
+        let id = instance.id.as_str();
+        id > after && (ids.is_empty() || ids.contains(&id)) && filters.accept(&instance.tags, field)
+    });
+    let size =
+        asked.map_or(usize::MAX, |size| size.min(state.region.faults.page_size.unwrap_or(size)));
+    let page: Vec<_> = matching.by_ref().take(size).collect();
+    let token = matching.next().and(page.last()).map(|(instance, _)| &instance.id);
+    let reservations = page
+        .iter()
+        .map(|(instance, phase)| xml().list("instancesSet", [instance_xml(instance, *phase)]));
+    Ok(xml().list("reservationSet", reservations).optional("nextToken", token))
+}
+
+/// Stops, terminates, or with no `how` starts.
+pub(super) fn change(state: &mut State, query: &Query, how: Option<End>) -> Result<Xml, Refused> {
+    let ids: Vec<NodeId> = query.list("InstanceId").into_iter().map(Into::into).collect();
+    let states = |state: &State| -> Vec<_> {
+        ids.iter().filter_map(|id| state.region.instances.get(id)).map(Instance::state).collect()
+    };
+    let before = states(state);
+    match how {
+        Some(how) => state.region.end(how, &ids, Timestamp::now())?,
+        None => state.region.start(&ids, Timestamp::now())?,
+    }
+    let changes = ids.iter().zip(before).zip(states(state)).map(|((id, before), after)| {
+        xml()
+            .text("instanceId", id)
+            .child("previousState", &state_xml(before))
+            .child("currentState", &state_xml(after))
+    });
+    Ok(xml().list("instancesSet", changes))
+}
+
+fn named<'a>(state: &'a mut State, id: &str) -> Result<&'a mut Instance, Refused> {
+    state.region.instances.get_mut(&id.into()).ok_or_else(|| not_found(id))
+}
+
+pub(super) fn modify(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let by_name =
+        query.get("Value").filter(|_| query.get("Attribute") == Some("disableApiTermination"));
+    let value = query.get("DisableApiTermination.Value").or(by_name);
+    let value =
+        value.ok_or_else(|| invalid("the local cloud can only modify disableApiTermination"))?;
+    named(state, query.required("InstanceId")?)?.protected = value.eq_ignore_ascii_case("true");
+    Ok(xml().text("return", true))
+}
+
+pub(super) fn create_tags(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    for id in query.list("ResourceId") {
+        named(state, id)?.tags.extend(query.tags());
+    }
+    Ok(xml().text("return", true))
+}
+
+pub(super) fn console(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let instance = named(state, query.required("InstanceId")?)?;
+    Ok(xml()
+        .text("instanceId", &instance.id)
+        .text("output", BASE64_STANDARD.encode(&instance.console)))
+}

@@ -1,0 +1,116 @@
+//! The two actions that make instances.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headcount_core::config::CapacityType;
+use headcount_sim::region::{Fleet, Place, Refused};
+use jiff::Timestamp;
+
+use super::{
+    Query, State, catalogue,
+    instances::instance_xml,
+    query::{Xml, invalid, xml},
+    templates,
+};
+
+fn place(query: &Query) -> Result<Place, Refused> {
+    let machine = catalogue::machine_type(query.get("InstanceType").unwrap_or("m5.large"))?;
+    Ok(Place { machine, subnet: catalogue::subnet(query.get("SubnetId").unwrap_or("subnet-0a1"))? })
+}
+
+/// `data` has the machine's own settings: a template's, or the request's.
+fn fleet(query: &Query, data: &Query, places: Vec<Place>, count: usize) -> Result<Fleet, Refused> {
+    let user_data = BASE64_STANDARD.decode(data.get("UserData").unwrap_or(""));
+    let user_data =
+        user_data.map_err(|_| Refused("InvalidUserData.Malformed", "it is not base64".into()))?;
+    let has_cards = !data.items("NetworkInterface").is_empty();
+    if has_cards && !data.list("SecurityGroupId").is_empty() {
+        let message = "Network interfaces and instance-level security groups may not both be given";
+        return Err(Refused("InvalidParameterCombination", message.into()));
+    }
+    if data.get("CpuOptions.CoreCount").is_some()
+        && places.iter().any(|it| it.machine.threads_per_core == 1)
+    {
+        return Err(Refused("UnsupportedOperation", "The type does not support CpuOptions".into()));
+    }
+    let mut tags = data.tags_for("instance");
+    tags.extend(query.tags_for("instance"));
+    Ok(Fleet {
+        token: query.get("ClientToken").map(str::to_owned),
+        places,
+        capacity_type: CapacityType::OnDemand,
+        count,
+        least: None,
+        image: data.required("ImageId")?.to_owned(),
+        user_data: String::from_utf8_lossy(&user_data).into(),
+        tags,
+    })
+}
+
+pub(super) fn create_fleet(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    if query.get("Type") != Some("instant") {
+        return Err(invalid("the local cloud has only instant fleets"));
+    }
+    let config = query.under("LaunchTemplateConfigs.1");
+    let specification = config.under("LaunchTemplateSpecification");
+    specification.required("Version")?;
+    let data = &templates::find(state, &specification)?.data;
+    let places = config.items("Overrides").iter().map(place).collect::<Result<_, _>>()?;
+    let target = query.under("TargetCapacitySpecification");
+    let (capacity_type, options) = match target.required("DefaultTargetCapacityType")? {
+        "spot" => (CapacityType::Spot, query.under("SpotOptions")),
+        _ => (CapacityType::OnDemand, query.under("OnDemandOptions")),
+    };
+    let least = options.number("MinTargetCapacity")?;
+    if least.is_some()
+        && options.get("SingleAvailabilityZone").or(options.get("SingleInstanceType"))
+            != Some("true")
+    {
+        return Err(Refused(
+            "InvalidFleetConfig",
+            "MinTargetCapacity needs a single zone or type".into(),
+        ));
+    }
+    let count =
+        target.number("TotalTargetCapacity")?.ok_or_else(|| invalid("no TotalTargetCapacity"))?;
+    let fleet = Fleet { capacity_type, least, ..fleet(query, data, places, count)? };
+    let reply = state.region.create_fleet(fleet, Timestamp::now())?;
+
+    let entry = |place: &Place| {
+        let overrides =
+            xml().text("instanceType", place.machine.name).text("subnetId", place.subnet.id);
+        xml()
+            .text("lifecycle", capacity_type)
+            .child("launchTemplateAndOverrides", &xml().child("overrides", &overrides))
+    };
+    let groups = reply.launched.chunk_by(|a, b| a.0 == b.0).map(|group| {
+        let place = &group[0].0;
+        entry(place)
+            .text("instanceType", place.machine.name)
+            .texts("instanceIds", group.iter().map(|(_, id)| id))
+    });
+    let errors = (reply.errors.iter()).map(|(place, Refused(code, message))| {
+        entry(place).text("errorCode", code).text("errorMessage", message)
+    });
+    Ok(xml()
+        .text("fleetId", "fleet-local")
+        .list("fleetInstanceSet", groups)
+        .list("errorSet", errors))
+}
+
+pub(super) fn run_instances(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let count = query.number("MaxCount")?.ok_or_else(|| invalid("no MaxCount"))?;
+    let least = query.number("MinCount")?;
+    let fleet = Fleet { least, ..fleet(query, query, vec![place(query)?], count)? };
+    let mut reply = state.region.create_fleet(fleet, Timestamp::now())?;
+    if let Some((_, refusal)) = reply.errors.pop().filter(|_| reply.launched.is_empty()) {
+        return Err(refusal);
+    }
+    let mut listed = vec![];
+    for (_, id) in &reply.launched {
+        if let Some(instance) = state.region.instances.get_mut(id) {
+            instance.protected = query.get("DisableApiTermination") == Some("true");
+            listed.push(instance_xml(instance, instance.phase()));
+        }
+    }
+    Ok(xml().text("reservationId", "r-local").list("instancesSet", listed))
+}

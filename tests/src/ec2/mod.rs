@@ -1,0 +1,166 @@
+//! An EC2 endpoint over the simulated region, for any SDK. It also answers for the price list.
+
+mod access;
+mod catalogue;
+mod instances;
+mod launch;
+mod query;
+mod templates;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::Result;
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State as Shared,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{post, put},
+};
+use headcount_core::model::End;
+use headcount_sim::region::{Refused, Region};
+use jiff::Timestamp;
+use tokio::net::TcpListener;
+
+pub(crate) use self::instances::state_name;
+use self::query::{Xml, xml};
+pub use self::{access::Access, query::Query, templates::Template};
+
+#[derive(Default)]
+pub struct State {
+    pub region: Region,
+    pub templates: Vec<Template>,
+    templates_made: u64,
+    /// Every call so far.
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The Lambda function that made it, if one did.
+    pub function: Option<String>,
+    pub action: String,
+    pub query: Query,
+    /// What IAM would check it against.
+    pub accesses: Vec<Access>,
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub port: u16,
+    state: Arc<Mutex<State>>,
+}
+
+impl Endpoint {
+    /// Serves on loopback for as long as the runtime lasts.
+    pub async fn start() -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let endpoint = Self { port: listener.local_addr()?.port(), state: Arc::default() };
+        let routes = Router::new().route("/", post(serve)).route("/_faults", put(set_faults));
+        tokio::spawn(axum::serve(listener, routes.with_state(endpoint.clone())).into_future());
+        Ok(endpoint)
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// Brought up to the present.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        state.region.advance(Timestamp::now());
+        state
+    }
+}
+
+async fn set_faults(Shared(endpoint): Shared<Endpoint>, body: Bytes) -> Response {
+    match serde_json::from_slice(&body) {
+        Ok(faults) => {
+            endpoint.state().region.faults = faults;
+            "{}".into_response()
+        }
+        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+    }
+}
+
+async fn serve(Shared(endpoint): Shared<Endpoint>, headers: HeaderMap, body: Bytes) -> Response {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
+    let function = header("x-amz-user-agent").split(' ').find_map(|word| word.strip_prefix("app/"));
+    let is_pricing = header("x-amz-target") == "AWSPriceListService.GetProducts";
+    let query = Query(
+        form_urlencoded::parse(if is_pricing { b"Action=GetProducts" } else { &body })
+            .into_owned()
+            .collect(),
+    );
+    let action = query.get("Action").unwrap_or("").to_owned();
+
+    let mut state = endpoint.state();
+    let accesses = access::needed(&state, &action, &query);
+    let call = Call {
+        function: function.map(str::to_owned),
+        action: action.clone(),
+        query: query.clone(),
+        accesses,
+    };
+    state.calls.push(call);
+    if is_pricing {
+        return catalogue::products(&body).to_string().into_response();
+    }
+    let (status, body) = match dispatch(&mut state, &action, &query) {
+        Ok(Xml(inner)) => {
+            let body = Xml(xml().text("requestId", "local").0 + &inner);
+            (StatusCode::OK, xml().child(&format!("{action}Response"), &body))
+        }
+        Err(Refused(code, message)) => {
+            let is_ours = code.starts_with("Internal") || code == "InsufficientInstanceCapacity";
+            let error = xml().child("Error", &xml().text("Code", code).text("Message", message));
+            let body =
+                xml().child("Response", &xml().child("Errors", &error).text("RequestID", "local"));
+            (
+                if is_ours { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_REQUEST },
+                body,
+            )
+        }
+    };
+    (status, [(header::CONTENT_TYPE, "text/xml")], body.0).into_response()
+}
+
+fn dispatch(state: &mut State, action: &str, query: &Query) -> Result<Xml, Refused> {
+    let handler = match action {
+        "CreateFleet" => launch::create_fleet,
+        "RunInstances" => launch::run_instances,
+        "DescribeInstances" => instances::describe,
+        "StartInstances" => {
+            |state: &mut State, query: &Query| instances::change(state, query, None)
+        }
+        "StopInstances" => {
+            |state: &mut State, query: &Query| instances::change(state, query, Some(End::Stop))
+        }
+        "TerminateInstances" => {
+            |state: &mut State, query: &Query| instances::change(state, query, Some(End::Terminate))
+        }
+        "ModifyInstanceAttribute" => instances::modify,
+        "CreateTags" => instances::create_tags,
+        "GetConsoleOutput" => instances::console,
+        "CreateLaunchTemplate" => templates::create,
+        "DescribeLaunchTemplates" => templates::describe,
+        "DescribeLaunchTemplateVersions" => templates::versions,
+        "DeleteLaunchTemplate" => templates::delete,
+        "DescribeImages" => catalogue::images,
+        "DescribeSubnets" => catalogue::subnets,
+        "DescribeInstanceTypes" => catalogue::types,
+        "DescribeInstanceTypeOfferings" => catalogue::offerings,
+        "DescribeSpotPriceHistory" => catalogue::spot_prices,
+        _ => {
+            return Err(Refused("InvalidAction", format!("the local cloud has no action {action}")));
+        }
+    };
+    if query.get("DryRun") == Some("true") {
+        return Err(Refused(
+            "DryRunOperation",
+            "Request would have succeeded, but DryRun flag is set".into(),
+        ));
+    }
+    handler(state, query)
+}

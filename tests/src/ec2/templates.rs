@@ -1,0 +1,100 @@
+//! Launch templates, each with just one version.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headcount_sim::region::{Refused, Tags};
+
+use super::{
+    Query, State,
+    query::{Xml, invalid, xml},
+};
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub(super) id: String,
+    pub name: String,
+    pub(super) tags: Tags,
+    pub data: Query,
+}
+
+impl Template {
+    fn xml(&self) -> Xml {
+        xml().text("launchTemplateId", &self.id).text("launchTemplateName", &self.name)
+    }
+
+    fn summary(&self) -> Xml {
+        self.xml().text("defaultVersionNumber", 1).text("latestVersionNumber", 1).tags(&self.tags)
+    }
+}
+
+pub(super) fn find<'a>(state: &'a State, query: &Query) -> Result<&'a Template, Refused> {
+    let (id, name) = (query.get("LaunchTemplateId"), query.get("LaunchTemplateName"));
+    let code = if id.is_some() {
+        "InvalidLaunchTemplateId.NotFound"
+    } else {
+        "InvalidLaunchTemplateName.NotFoundException"
+    };
+    let found = state.templates.iter().find(|it| Some(&*it.id) == id || Some(&*it.name) == name);
+    found.ok_or_else(|| Refused(code, "The specified launch template does not exist".into()))
+}
+
+pub(super) fn create(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let (name, data) = (query.required("LaunchTemplateName")?, query.under("LaunchTemplateData"));
+    if find(state, query).is_ok() {
+        return Err(Refused(
+            "InvalidLaunchTemplateName.AlreadyExistsException",
+            "The name is in use".into(),
+        ));
+    }
+    if !(3..=128).contains(&name.len()) {
+        return Err(invalid("a template's name has from 3 to 128 characters"));
+    }
+    if BASE64_STANDARD
+        .decode(data.get("UserData").unwrap_or(""))
+        .map_or(true, |it| it.len() > 16 * 1024)
+    {
+        return Err(Refused(
+            "InvalidUserData.Malformed",
+            "User data is limited to 16384 bytes".into(),
+        ));
+    }
+    state.templates_made += 1;
+    let id = format!("lt-{:017x}", state.templates_made);
+    let template =
+        Template { id, name: name.to_owned(), tags: query.tags_for("launch-template"), data };
+    let reply = xml().child("launchTemplate", &template.summary());
+    state.templates.push(template);
+    Ok(reply)
+}
+
+pub(super) fn describe(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let (filters, names) =
+        (query.filters(&["launch-template-name"])?, query.list("LaunchTemplateName"));
+    let matching = state.templates.iter().filter(|it| {
+        (names.is_empty() || names.contains(&&*it.name))
+            && filters.accept(&it.tags, |_| it.name.clone())
+    });
+    Ok(xml().list("launchTemplates", matching.map(Template::summary)))
+}
+
+/// Gives back the settings that are plain values or lists of them, and no others.
+pub(super) fn versions(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let template = find(state, query)?;
+    let fields = [
+        ("imageId", "ImageId"),
+        ("keyName", "KeyName"),
+        ("userData", "UserData"),
+        ("ebsOptimized", "EbsOptimized"),
+    ];
+    let data = fields
+        .into_iter()
+        .fold(xml(), |data, (name, field)| data.optional(name, template.data.get(field)));
+    let data = data.texts("securityGroupIdSet", template.data.list("SecurityGroupId"));
+    let version = template.xml().text("versionNumber", 1).child("launchTemplateData", &data);
+    Ok(xml().list("launchTemplateVersionSet", [version]))
+}
+
+pub(super) fn delete(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let template = find(state, query)?.clone();
+    state.templates.retain(|it| it.id != template.id);
+    Ok(xml().child("launchTemplate", &template.summary()))
+}

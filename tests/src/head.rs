@@ -1,0 +1,229 @@
+//! The head of a local cluster: a real scheduler on a machine of its own, or the stand-in.
+
+use std::{
+    fs,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use headcount_schedulers::Shell;
+use serde_json::json;
+use tokio::process::Command;
+
+use crate::{MiniStack, checkout, machine::Machine, output, wait_for};
+
+const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum Kind {
+    Slurm,
+    GridEngine,
+    /// A toy scheduler, through the `command` protocol. It needs neither root nor packages.
+    Command,
+}
+
+impl Kind {
+    /// What keeps it from running here, if anything does.
+    pub async fn obstacle(self) -> Option<String> {
+        let programs: &[_] = match self {
+            Self::Slurm => &["/usr/sbin/slurmctld", "/usr/sbin/slurmd", "/usr/sbin/munged"],
+            Self::GridEngine => {
+                &["/usr/lib/gridengine/sge_qmaster", "/usr/lib/gridengine/sge_execd"]
+            }
+            Self::Command => return None,
+        };
+        if let Some(program) = programs.iter().find(|program| !Path::new(program).exists()) {
+            return Some(format!("{program} is not installed"));
+        }
+        let probe = output(Command::new("unshare").args([
+            "--net",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            "true",
+        ]))
+        .await;
+        probe.err().map(|_| "making namespaces needs root".to_owned())
+    }
+}
+
+/// A job for any of the schedulers. It runs in the shared work folder.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub script: &'a str,
+    /// More than one makes it an array.
+    pub tasks: u32,
+    /// Whole nodes that it needs at once, or none for a single CPU.
+    pub nodes: u32,
+    pub held: bool,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(script: &'a str) -> Self {
+        Self { script, tasks: 1, nodes: 0, held: false }
+    }
+}
+
+pub struct Head {
+    pub kind: Kind,
+    aws: Arc<MiniStack>,
+    machine: Option<Machine>,
+    /// Every machine sees this folder.
+    pub work: PathBuf,
+}
+
+impl Head {
+    pub(crate) async fn start(kind: Kind, aws: Arc<MiniStack>, folder: &Path) -> Result<Self> {
+        let obstacle = kind.obstacle().await;
+        ensure!(obstacle.is_none(), "{kind:?} can't run here: {}", obstacle.unwrap_or_default());
+        let mut head = Self { kind, aws, machine: None, work: folder.join("work") };
+        fs::create_dir_all(&head.work)?;
+        let script = match kind {
+            Kind::Slurm => "slurm.sh",
+            Kind::GridEngine => "gridengine.sh",
+            Kind::Command => return Ok(head),
+        };
+        let disk = folder.join("head");
+        let mut machine = Machine::power_on(&head.aws, &disk, "head", ADDRESS).await?;
+        machine.boot(&format!("start_head {script}")).await?;
+        let is_ready = async || machine.root().join("run/ready").exists().then_some(());
+        let ready = wait_for("the head", 120, is_ready).await;
+        ready.map_err(|error| {
+            error.context(fs::read_to_string(disk.join("console")).unwrap_or_default())
+        })?;
+        head.machine = Some(machine);
+        Ok(head)
+    }
+
+    /// A cluster file for this head. `pools` is the body of its `pools:`.
+    pub fn cluster_file(&self, pools: &str) -> String {
+        let scheduler = match self.kind {
+            Kind::Slurm => json!({"kind": "slurm", "address": ADDRESS}),
+            Kind::GridEngine => {
+                json!({"kind": "gridengine", "address": ADDRESS, "root": self.sge_root()})
+            }
+            Kind::Command => {
+                json!({"kind": "command", "command": [toy(), self.work.join("toy.json")]})
+            }
+        };
+        let secrets =
+            if self.kind == Kind::Slurm { "MUNGE_KEY: 'ssm:/headcount/local/munge'" } else { "" };
+        format!(
+            "version: 1
+cluster: local
+scheduler: {scheduler}
+agent: {{poll_interval: 1s}}
+defaults:
+  queues: [batch]
+  secrets: {{{secrets}}}
+  aws: {{instance_types: [c5.xlarge], subnets: [subnet-0a1, subnet-0b2], image: ami-0123456789abcdef0}}
+pools:
+  {}
+",
+            pools.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n  ")
+        )
+    }
+
+    fn sge_root(&self) -> PathBuf {
+        self.work.with_file_name("head").join("sge")
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = match &self.machine {
+            Some(machine) => machine.command(&self.aws, program),
+            None => self.aws.command(program),
+        };
+        command.env("SGE_ROOT", self.sge_root()).env("SGE_CELL", "default");
+        command
+    }
+
+    /// For an adapter outside the head to run its commands in it.
+    pub fn shell(&self) -> Shell {
+        Shell::through(self.machine.as_ref().map(Machine::enter).unwrap_or_default())
+    }
+
+    /// Runs shell on the head, in the work folder. `start_scheduler` and `stop_scheduler` are there.
+    pub async fn run(&self, script: &str) -> Result<String> {
+        let prelude = r#"cd "$0" && { [ ! -e /run/scheduler.sh ] || . /run/scheduler.sh; }"#;
+        output(self.command("bash").args(["-ec", &format!("{prelude}\n{script}")]).arg(&self.work))
+            .await
+    }
+
+    pub async fn submit(&self, Job { script, tasks, nodes, held }: Job<'_>) -> Result<()> {
+        let (file, path) =
+            tempfile::Builder::new().prefix("job-").tempfile_in(&self.work)?.keep()?;
+        drop(file);
+        fs::write(&path, format!("#!/bin/sh\nset -e\ncd '{}'\n{script}\n", self.work.display()))?;
+        let (program, array, wide, hold) = match self.kind {
+            Kind::Slurm => (
+                "sbatch -o /dev/null".into(),
+                format!("-a 1-{tasks}"),
+                format!("-N {nodes} -c 4"),
+                "-H",
+            ),
+            Kind::GridEngine => (
+                "qsub -r y -o /dev/null -j y".into(),
+                format!("-t 1-{tasks}"),
+                format!("-pe four {}", nodes * 4),
+                "-h",
+            ),
+            Kind::Command => {
+                let program = format!("'{}' toy.json submit", toy().display());
+                (program, format!("--tasks {tasks}"), format!("--nodes {nodes} --cpus 4"), "--held")
+            }
+        };
+        let options = [(tasks > 1, &*array), (nodes > 0, &wide), (held, hold)];
+        let options = options.map(|(wanted, option)| if wanted { option } else { "" }).join(" ");
+        self.run(&format!("{program} {options} '{}'", path.display())).await.map(drop)
+    }
+
+    /// The names of the hosts that the scheduler has, placeholders aside.
+    pub async fn hosts(&self) -> Result<Vec<String>> {
+        let listing = match self.kind {
+            Kind::Slurm => "sinfo -h -N -o %N | sort -u".to_owned(),
+            Kind::GridEngine => "qconf -sel | grep -v ^headcount- || true".to_owned(),
+            Kind::Command => format!("'{}' toy.json hosts", toy().display()),
+        };
+        Ok(self.run(&listing).await?.lines().map(str::to_owned).collect())
+    }
+
+    /// The lines that jobs have added to a file in the work folder.
+    pub fn lines(&self, file: &str) -> Vec<String> {
+        fs::read_to_string(self.work.join(file))
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub(crate) fn has_network(&self) -> bool {
+        self.machine.is_some()
+    }
+
+    /// Joins the machine whose first process is `pid` to the head's bridge.
+    pub(crate) async fn plug_in(&self, pid: u32) -> Result<()> {
+        self.network(&format!(
+            "ip link add v{pid} type veth peer name eth0 netns {pid} && ip link set v{pid} master br0 up && ip neigh flush dev br0"
+        ))
+        .await
+    }
+
+    pub(crate) async fn unplug(&self, pid: u32) -> Result<()> {
+        self.network(&format!("ip link del v{pid}")).await
+    }
+
+    /// In the head's network but our own process space, where the machines' pids mean something.
+    async fn network(&self, script: &str) -> Result<()> {
+        let pid = self.machine.as_ref().map_or(0, Machine::pid).to_string();
+        output(self.aws.command("nsenter").args(["--net", "-t", &pid, "sh", "-c", script]))
+            .await
+            .map(drop)
+    }
+}
+
+fn toy() -> PathBuf {
+    checkout().join("infra/examples/toy_scheduler.py")
+}

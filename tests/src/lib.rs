@@ -1,0 +1,46 @@
+//! The local cloud: MiniStack, our own EC2 endpoint, and machines in namespaces of their own.
+//! `make up`, `make demo` and the end-to-end tests all run on it.
+
+mod cloud;
+mod cluster;
+pub mod ec2;
+mod head;
+mod hypervisor;
+mod machine;
+mod ministack;
+mod process;
+
+use std::path::{Path, PathBuf};
+
+pub use crate::{
+    cloud::LocalCloud,
+    cluster::Cluster,
+    head::{Head, Job, Kind},
+    hypervisor::event,
+    ministack::MiniStack,
+    process::{output, wait_for},
+};
+
+pub const CLUSTER: &str = "local";
+pub const ACCOUNT: &str = "000000000000";
+const REGION: &str = "us-east-1";
+
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in a workspace")
+}
+
+/// Where `make` installs its tools.
+fn tools() -> PathBuf {
+    std::env::var_os("HEADCOUNT_TOOLS").map_or_else(|| checkout().join(".tools"), Into::into)
+}
+
+/// Where cargo put the binaries that were built along with this one.
+pub fn binaries() -> PathBuf {
+    let own = std::env::current_exe().unwrap_or_default();
+    let folders = own.ancestors().skip(1);
+    folders
+        .filter(|folder| !folder.ends_with("deps"))
+        .map(Path::to_owned)
+        .next()
+        .unwrap_or_default()
+}
