@@ -48,7 +48,8 @@ impl Machine {
         let init = Daemon::spawn(&mut command, &disk.join("console"))?;
 
         let mut machine = Self { init, services: JoinSet::new() };
-        let is_up = async || machine.root().join("run/powered").exists().then_some(());
+        let powered = machine.root().join("run/powered");
+        let is_up = move || std::future::ready(powered.exists().then_some(()));
         wait_for(&format!("{name} to power on; see {}/console", disk.display()), 60, is_up).await?;
         let (listener, port) = (machine.listen(aws.port)?, aws.port);
         machine.services.spawn(async move {

@@ -36,12 +36,7 @@ pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
     ))
 }
 
-pub(crate) fn blueprint(
-    config: &Config,
-    id: &PoolId,
-    stock: &Stock,
-    size: &Resources,
-) -> Blueprint {
+pub fn blueprint(config: &Config, id: &PoolId, stock: &Stock, size: &Resources) -> Blueprint {
     let pool = &config.pools[id];
     let own_join = match &config.scheduler {
         _ if !pool.start_commands.is_empty() => "",

@@ -153,7 +153,10 @@ fn dispatch(state: &mut State, action: &str, query: &Query) -> Result<Xml, Refus
         "DescribeInstanceTypeOfferings" => catalogue::offerings,
         "DescribeSpotPriceHistory" => catalogue::spot_prices,
         _ => {
-            return Err(Refused("InvalidAction", format!("the local cloud has no action {action}")));
+            return Err(Refused(
+                "InvalidAction",
+                format!("the local cloud has no action {action}"),
+            ));
         }
     };
     if query.get("DryRun") == Some("true") {

@@ -170,7 +170,7 @@ pub enum Prices {
 }
 
 impl Prices {
-    pub(crate) fn of(&self, instance_type: &InstanceType) -> Option<Dollars> {
+    pub fn of(&self, instance_type: &InstanceType) -> Option<Dollars> {
         match self {
             Self::Flat(price) => Some(*price),
             Self::ByType(prices) => prices.get(instance_type).copied(),

@@ -111,7 +111,7 @@ impl Invocation<'_> {
         for catalogue in &catalogues {
             match config.pools.get(&catalogue.pool) {
                 Some(pool) => {
-                    drop(revisions.insert(boot::revision(config, pool, &catalogue.stock)))
+                    revisions.insert(boot::revision(config, pool, &catalogue.stock));
                 }
                 None => drop(self.store.commit(vec![catalogue.deletion()]).await),
             }

@@ -211,7 +211,7 @@ impl Row {
             match (complex.meaning, complex.resource()) {
                 (Meaning::Exclusive, _) => shape.exclusive |= complexes::is_true(value),
                 (Meaning::Feature, _) if complexes::is_true(value) => {
-                    drop(features.insert(complex.name.clone()))
+                    features.insert(complex.name.clone());
                 }
                 _ if licences.contains_key(&complex.name) => {
                     taken.set(&complex.name, amount.times(if complex.per_job { 1 } else { slots }));

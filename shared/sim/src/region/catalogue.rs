@@ -1,9 +1,12 @@
 //! What the simulated region sells. Sizes are EC2's; prices are close to those of us-east-1.
 
 use headcount_core::{
-    config::CapacityType,
+    config::{CapacityType, Pool},
+    model::{Listing, Stock},
     units::{Amount, Dollars, Resources},
 };
+
+use super::Place;
 
 pub const IMAGES: [&str; 2] = ["ami-0123456789abcdef0", "ami-0fedcba9876543210"];
 
@@ -70,6 +73,23 @@ pub fn machine_type(name: &str) -> Option<&'static MachineType> {
 
 pub fn subnet(id: &str) -> Option<&'static Subnet> {
     SUBNETS.iter().find(|subnet| subnet.id == id)
+}
+
+/// What a pool could launch here.
+pub(crate) fn stock(pool: &Pool) -> Result<Stock, String> {
+    let mut listings = vec![];
+    for name in &pool.aws.instance_types {
+        let machine = machine_type(name.as_str()).ok_or(format!("there is no type {name}"))?;
+        for id in &pool.aws.subnets {
+            let subnet = subnet(id.as_str()).ok_or(format!("there is no subnet {id}"))?;
+            listings.extend(pool.capacity_type.iter().map(|&capacity_type| Listing {
+                offer: Place { machine, subnet }.offer(capacity_type),
+                size: machine.size(pool.aws.threads_per_core),
+                price_per_hour: Some(machine.price(capacity_type, subnet.zone)),
+            }));
+        }
+    }
+    Ok(Stock { image: pool.aws.image.clone(), launch_template: None, listings })
 }
 
 impl MachineType {

@@ -2,12 +2,16 @@
 
 use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
 
-use headcount_core::{config::CapacityType, model::State, units::NodeId};
+use headcount_core::{
+    config::CapacityType,
+    model::{Offer, State},
+    units::NodeId,
+};
 use jiff::Timestamp;
 
 use super::{
     Instance, Refused, Region, Tags,
-    catalogue::{IMAGES, MachineType, Subnet},
+    catalogue::{self, IMAGES, MachineType, Subnet},
     stamp,
 };
 
@@ -15,6 +19,18 @@ use super::{
 pub struct Place {
     pub machine: &'static MachineType,
     pub subnet: &'static Subnet,
+}
+
+impl Place {
+    pub(crate) fn of(offer: &Offer) -> Option<Self> {
+        let machine = catalogue::machine_type(offer.instance_type.as_str())?;
+        Some(Self { machine, subnet: catalogue::subnet(offer.subnet.as_str())? })
+    }
+
+    pub(crate) fn offer(self, capacity_type: CapacityType) -> Offer {
+        let (zone, subnet) = (self.subnet.zone.into(), self.subnet.id.into());
+        Offer { instance_type: self.machine.name.into(), capacity_type, zone, subnet }
+    }
 }
 
 impl PartialEq for Place {

@@ -1,0 +1,123 @@
+use std::slice;
+
+use headcount_core::{
+    model::{Host, HostState},
+    ports::{Clock, Member, Scheduler, Verb, View},
+    units::Duration,
+};
+
+use super::eventually;
+
+/// The rest of a cluster, which the suite needs beside the scheduler.
+#[expect(async_fn_in_trait, reason = "a suite runs on one thread")]
+pub trait Site {
+    /// Launches a machine, and returns what the agent would know of it.
+    async fn launch(&self) -> Member;
+    /// Pulls its plug.
+    async fn kill(&self, member: &Member);
+    /// One job that needs a whole node, may be rerun, and runs until [`Self::finish_jobs`].
+    async fn submit(&self);
+    async fn finish_jobs(&self);
+    /// Closes a host as the scheduler's admin would. Returns false if there is no such thing.
+    async fn hold(&self, member: &Member) -> bool;
+}
+
+struct Suite<'a> {
+    scheduler: &'a dyn Scheduler,
+    clock: &'a dyn Clock,
+    members: Vec<Member>,
+}
+
+/// For a prepared scheduler with no host and no job.
+pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl Site) {
+    let mut suite = Suite { scheduler, clock, members: vec![] };
+    assert_eq!(suite.view().await, View::default());
+    site.submit().await;
+    suite.until("the job to be demand", None, |view| waiting(view) == 1).await;
+
+    // A dead host goes without its help, and its job waits again, once.
+    let lost = suite.join(site).await;
+    suite
+        .until("the job to start", None, |view| view.hosts[&lost.id].busy && waiting(view) == 0)
+        .await;
+    site.kill(&lost).await;
+    let is_requeued = |view: &View| view.hosts.is_empty() && waiting(view) > 0;
+    suite.until("the eviction", Some((Verb::Evict, &lost)), is_requeued).await;
+    suite.apply(Verb::Evict, &lost).await;
+    assert_eq!(waiting(&suite.view().await), 1);
+
+    // A busy host is not removed, and a closed one takes nothing more.
+    let node = suite.join(site).await;
+    suite.until("the job to start again", None, |view| view.hosts[&node.id].busy).await;
+    site.submit().await;
+    suite.apply(Verb::Close, &node).await;
+    suite.apply(Verb::Remove, &node).await;
+    let host = suite.host(&node).await.expect("a busy host was removed");
+    assert_eq!((host.state, host.busy), (HostState::Closed, true));
+    site.finish_jobs().await;
+    suite
+        .until("the job to end", None, |view| {
+            view.hosts.get(&node.id).is_none_or(|host| !host.busy)
+        })
+        .await;
+    clock.sleep(Duration::seconds(5)).await;
+    assert_eq!(waiting(&suite.view().await), 1);
+    suite.until("the removal", Some((Verb::Remove, &node)), |view| view.hosts.is_empty()).await;
+
+    // An admin's hold is told from our close, and outlasts our open.
+    let node = suite.join(site).await;
+    suite.until("the last job", None, |view| waiting(view) == 0).await;
+    if site.hold(&node).await {
+        suite.apply(Verb::Close, &node).await;
+        suite.apply(Verb::Open, &node).await;
+        assert_eq!(suite.host(&node).await.map(|host| host.state), Some(HostState::Held));
+    }
+}
+
+fn waiting(view: &View) -> u32 {
+    view.jobs.iter().map(|job| job.count).sum()
+}
+
+impl Suite<'_> {
+    async fn view(&self) -> View {
+        self.scheduler.observe(&self.members).await.unwrap()
+    }
+
+    async fn host(&self, member: &Member) -> Option<Host> {
+        self.view().await.hosts.remove(&member.id)
+    }
+
+    /// Twice, since every verb may be repeated.
+    async fn apply(&self, verb: Verb, member: &Member) {
+        for _ in 0..2 {
+            let failures = self.scheduler.apply(verb, slice::from_ref(member)).await;
+            assert!(failures.is_empty(), "{verb}: {failures:?}");
+        }
+    }
+
+    /// Repeats a verb meanwhile, as the agent would.
+    async fn until(
+        &self,
+        what: &str,
+        verb: Option<(Verb, &Member)>,
+        holds: impl Fn(&View) -> bool,
+    ) {
+        let look = async || {
+            if let Some((verb, member)) = verb {
+                self.apply(verb, member).await;
+            }
+            holds(&self.view().await).then_some(())
+        };
+        eventually(self.clock, what, look).await;
+    }
+
+    async fn join(&mut self, site: &impl Site) -> Member {
+        let member = site.launch().await;
+        self.members.insert(0, member.clone());
+        let works = |view: &View| {
+            view.hosts.get(&member.id).is_some_and(|it| it.state == HostState::Open && it.healthy)
+        };
+        self.until("a node to join", Some((Verb::Open, &member)), works).await;
+        member
+    }
+}

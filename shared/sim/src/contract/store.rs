@@ -1,0 +1,90 @@
+use headcount_core::{
+    model::{Event, Host, HostState, Report, Sighting},
+    ports::{Commit, Kind, MAX_WRITES, Record, Store, Stored, Version, Write},
+    units::{Digest, Duration, Resources},
+};
+use jiff::Timestamp;
+
+const NOW: Timestamp = Timestamp::constant(4_000_000_000, 0);
+
+/// For a store with nothing in it.
+pub async fn store(store: &dyn Store) {
+    writes_only_over_the_version_read(store).await;
+    commits_all_or_nothing(store).await;
+    lists_every_page_in_order(store).await;
+    holds_the_report_of_the_largest_cluster(store).await;
+    store.wake().await.unwrap();
+}
+
+fn event(number: u64, why: &str) -> Record {
+    Event::new(NOW + Duration::seconds(number), "contract", "happened", why).into_record()
+}
+
+fn put(record: Record, expect: Option<&Version>) -> Write {
+    Write::Put { record, expect: expect.cloned() }
+}
+
+async fn must_commit(store: &dyn Store, writes: Vec<Write>) -> Version {
+    let Commit::Done(version) = store.commit(writes).await.unwrap() else { panic!("a conflict") };
+    version
+}
+
+async fn writes_only_over_the_version_read(store: &dyn Store) {
+    let key = event(0, "").key();
+    assert_eq!(store.get(&key).await.unwrap(), None);
+    let first = must_commit(store, vec![put(event(0, "first"), None)]).await;
+    let second = must_commit(store, vec![put(event(0, "second"), Some(&first))]).await;
+    assert_ne!(first, second);
+
+    let delete = |expect: &Version| Write::Delete { key: key.clone(), expect: expect.clone() };
+    for stale in [put(event(0, "late"), None), put(event(0, "late"), Some(&first)), delete(&first)]
+    {
+        assert_eq!(store.commit(vec![stale]).await.unwrap(), Commit::Conflict);
+    }
+    let item = store.get(&key).await.unwrap().unwrap();
+    assert_eq!((&item.version, &item.record), (&second, &event(0, "second")));
+
+    must_commit(store, vec![delete(&second)]).await;
+    let revival = put(event(0, "late"), Some(&second));
+    assert_eq!(store.commit(vec![revival]).await.unwrap(), Commit::Conflict);
+}
+
+async fn commits_all_or_nothing(store: &dyn Store) {
+    let version = must_commit(store, vec![put(event(1, "kept"), None)]).await;
+    let mixed = vec![put(event(2, "lost"), None), put(event(1, "lost"), None)];
+    assert_eq!(store.commit(mixed).await.unwrap(), Commit::Conflict);
+    let too_many = (2..).take(MAX_WRITES + 1).map(|number| put(event(number, "lost"), None));
+    assert!(store.commit(too_many.collect()).await.is_err());
+    assert_eq!(store.get(&event(2, "").key()).await.unwrap(), None);
+    must_commit(store, vec![Write::Delete { key: event(1, "").key(), expect: version }]).await;
+}
+
+async fn lists_every_page_in_order(store: &dyn Store) {
+    // Two megabytes, and DynamoDB's pages hold one.
+    let events: Vec<_> = (100..200).map(|number| event(number, &"x".repeat(20_000))).collect();
+    must_commit(store, events.iter().rev().map(|event| put(event.clone(), None)).collect()).await;
+    for skip in [0, 70] {
+        let from = if skip == 0 { String::new() } else { events[skip].key().id };
+        let listed = store.list(Kind::History, &from).await.unwrap();
+        assert!(listed.iter().map(|item| &item.record).eq(&events[skip..]));
+    }
+    assert_eq!(store.list(Kind::Node, "").await.unwrap(), []);
+}
+
+async fn holds_the_report_of_the_largest_cluster(store: &dyn Store) {
+    let report = |nodes: u32| {
+        let hosts = (0..u64::from(nodes)).map(|number| {
+            // As random as real ids, with hosts in many states.
+            let (id, busy) = (format!("i-0{}", Digest::of(&number)), number % 4 > 0);
+            let free = Resources::new(number % 16, number % 16 * 1900, 0);
+            let host = Some(Host { state: HostState::Open, busy, healthy: true, free });
+            let idle_since = (!busy).then(|| NOW + Duration::millis(number % 149 * 2013));
+            (id.into(), Sighting { host, idle_since, unreachable_since: None })
+        });
+        Report { hosts: hosts.collect(), ..Report::default() }.into_record()
+    };
+    assert!(store.commit(vec![put(report(45_000), None)]).await.is_err());
+    let largest = report(headcount_core::config::MAX_NODES);
+    must_commit(store, vec![put(largest.clone(), None)]).await;
+    assert!(store.get(&largest.key()).await.unwrap().is_some_and(|item| item.record == largest));
+}

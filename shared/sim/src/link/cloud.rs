@@ -1,0 +1,211 @@
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use headcount_core::{
+    config::Pool,
+    model::{End, Launch, Machine, Offer, Refusal, Shortage, Source, State, Stock},
+    ports::{Cloud, Failures, Launched, Scope, Unknown},
+    units::{Digest, NodeId},
+};
+
+use super::Link;
+use crate::{
+    Rates, World,
+    region::{Fleet, Instance, Phase, Place, Refused, Tags, catalogue},
+};
+
+fn failures(rates: &Rates) -> f64 {
+    rates.failed_cloud_calls
+}
+
+impl Link {
+    async fn call_cloud<T: Send + 'static>(
+        &self,
+        effect: impl FnOnce(&mut World) -> Result<T, Unknown> + Send + 'static,
+    ) -> Result<T, Unknown> {
+        self.world().cloud_calls += 1;
+        let reply = self.call(failures, |world| {
+            world.follow_region();
+            let result = effect(world);
+            world.follow_region();
+            result
+        });
+        reply.await
+    }
+}
+
+#[async_trait]
+impl Cloud for Link {
+    async fn stock(&self, pool: &Pool) -> Result<Stock, Unknown> {
+        let pool = pool.clone();
+        self.call_cloud(move |_| catalogue::stock(&pool).map_err(Unknown)).await
+    }
+
+    async fn describe(&self, scope: Scope<'_>) -> Result<Vec<Machine>, Unknown> {
+        let (ids, launch) = match scope {
+            Scope::All => (None, None),
+            Scope::Nodes(ids) => (Some(ids.iter().cloned().collect::<BTreeSet<_>>()), None),
+            Scope::Launch(id) => (None, Some(id.clone())),
+        };
+        let listing = self.call_cloud(move |world| {
+            let (lag, cluster) = (world.rng.f64(), Some(world.config.cluster.as_str()));
+            let shown = world.region.describe(world.now, lag).filter(|(instance, _)| {
+                instance.tag("headcount-cluster") == cluster
+                    && ids.as_ref().is_none_or(|ids| ids.contains(&instance.id))
+                    && world.guests.get(&instance.id).is_none_or(|it| it.hidden_until <= world.now)
+            });
+            let mut machines: Vec<_> =
+                shown.map(|(instance, phase)| machine(instance, phase)).collect();
+            match (&ids, launch) {
+                (_, Some(launch)) => machines.retain(|machine| machine.launch == launch),
+                (None, None) => machines.retain(|_| !world.chance(world.rates.omissions)),
+                _ => {}
+            }
+            Ok(machines)
+        });
+        listing.await
+    }
+
+    async fn launch(&self, launch: &Launch) -> Result<Launched, Unknown> {
+        let launch = launch.clone();
+        let reply = self.call_cloud(move |world| {
+            let before = world.alive().count();
+            let launched = world.launch(&launch);
+            world.log(format!(
+                "scale: launch {} of {} in {}: {launched:?}",
+                launch.id,
+                launch.count(),
+                launch.pool
+            ));
+            world.follow_region();
+            world.check_launch(&launch, world.alive().count().saturating_sub(before));
+            launched
+        });
+        reply.await
+    }
+
+    async fn end(&self, how: End, nodes: &[NodeId]) -> Failures {
+        let ids = nodes.to_vec();
+        let reply = self.call_cloud(move |world| {
+            let results = ids.into_iter().map(|id| {
+                let was = world.state_of(&id);
+                let result = world.region.end(how, std::slice::from_ref(&id), world.now);
+                if world.state_of(&id) != was {
+                    world.check_end(&id, was);
+                }
+                result
+                    .err()
+                    .map(|Refused(code, message)| (id, Unknown(format!("{code}: {message}"))))
+            });
+            Ok(results.flatten().collect())
+        });
+        reply
+            .await
+            .unwrap_or_else(|error| nodes.iter().map(|id| (id.clone(), error.clone())).collect())
+    }
+
+    async fn console(&self, _node: &NodeId) -> Result<String, Unknown> {
+        self.call_cloud(|_| Ok("Kernel panic - not syncing".to_owned())).await
+    }
+
+    async fn tidy(&self, _keep: &BTreeSet<Digest>) -> Result<(), Unknown> {
+        self.call_cloud(|_| Ok(())).await
+    }
+}
+
+fn machine(instance: &Instance, phase: Phase) -> Machine {
+    let tag = |key| instance.tag(key).unwrap_or_default();
+    let attached = phase.state < State::Gone;
+    let place = Place { machine: instance.machine, subnet: instance.subnet };
+    Machine {
+        id: instance.id.clone(),
+        pool: tag("headcount-pool").into(),
+        launch: tag("headcount-launch").into(),
+        revision: instance.tag("headcount-revision").map(Into::into),
+        offer: place.offer(instance.capacity_type),
+        boot: phase.boot,
+        state: phase.state,
+        state_reason: phase.reason.map(str::to_owned),
+        hostname: attached.then(|| instance.hostname()),
+        address: attached.then_some(instance.address.into()),
+    }
+}
+
+impl World {
+    fn launch(&mut self, launch: &Launch) -> Result<Launched, Unknown> {
+        if self.chance(self.rates.failed_cloud_calls) {
+            let refusal =
+                Refusal { shortage: Shortage::Throttled, message: "RequestLimitExceeded".into() };
+            return Ok(Launched { nodes: vec![], refusals: vec![refusal] });
+        }
+        let (offers, count, whole, blueprint) = match &launch.source {
+            Source::New { offers, count, whole, blueprint } => {
+                (offers, *count as usize, *whole, blueprint)
+            }
+            Source::Restart { nodes } => return Ok(self.start(nodes.keys())),
+        };
+        let tags = [
+            ("headcount-cluster", self.config.cluster.as_str()),
+            ("headcount-pool", launch.pool.as_str()),
+            ("headcount-launch", launch.id.as_str()),
+            ("headcount-revision", blueprint.revision.as_str()),
+        ];
+        let capacity_type = offers.first().ok_or_else(|| Unknown("no offer".into()))?.capacity_type;
+        let fleet = Fleet {
+            token: Some(launch.token.clone()),
+            places: offers.iter().filter_map(Place::of).collect(),
+            capacity_type,
+            count,
+            least: whole.then_some(count),
+            image: blueprint.aws.image.clone(),
+            user_data: blueprint.user_data.as_str().into(),
+            tags: tags
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .into_iter()
+                .collect::<Tags>(),
+        };
+        match self.region.create_fleet(fleet, self.now) {
+            Ok(reply) => Ok(Launched {
+                nodes: reply.launched.into_iter().map(|(_, id)| id).collect(),
+                refusals: (reply.errors.iter())
+                    .map(|(at, why)| refusal(launch, &at.offer(capacity_type), why))
+                    .collect(),
+            }),
+            Err(Refused(code @ ("InternalError" | "IdempotentParameterMismatch"), _)) => {
+                Err(Unknown(code.into()))
+            }
+            Err(why) => {
+                Ok(Launched { nodes: vec![], refusals: vec![refusal(launch, &offers[0], &why)] })
+            }
+        }
+    }
+
+    fn start<'a>(&mut self, ids: impl Iterator<Item = &'a NodeId>) -> Launched {
+        let mut launched = Launched::default();
+        for id in ids {
+            self.check_restart(id);
+            match self.region.start(std::slice::from_ref(id), self.now) {
+                Ok(()) => launched.nodes.push(id.clone()),
+                Err(Refused(_, message)) => {
+                    launched.refusals.push(Refusal {
+                        shortage: Shortage::WontStart { node: id.clone() },
+                        message,
+                    });
+                }
+            }
+        }
+        launched
+    }
+}
+
+fn refusal(launch: &Launch, offer: &Offer, Refused(code, message): &Refused) -> Refusal {
+    let shortage = match *code {
+        "InsufficientInstanceCapacity" => Shortage::sold_out(offer),
+        "InsufficientFreeAddressesInSubnet" => {
+            Shortage::SubnetFull { subnet: offer.subnet.clone() }
+        }
+        "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Shortage::quota(offer),
+        _ => Shortage::Rejected { pool: launch.pool.clone(), capacity_type: offer.capacity_type },
+    };
+    Refusal { shortage, message: format!("{code}: {message}") }
+}

@@ -1,0 +1,107 @@
+use std::{collections::BTreeSet, io::Write as _, ops::Bound};
+
+use async_trait::async_trait;
+use flate2::{Compression, write::GzEncoder};
+use headcount_core::ports::{
+    Commit, Item, Key, Kind, MAX_WRITES, Record, Store, Unknown, Version, Write,
+};
+
+use super::Link;
+use crate::{Rates, World, world::Trigger};
+
+const MAX_ITEM_BYTES: usize = 400 * 1024;
+
+fn failures(rates: &Rates) -> f64 {
+    rates.failed_store_calls
+}
+
+#[async_trait]
+impl Store for Link {
+    async fn get(&self, key: &Key) -> Result<Option<Item>, Unknown> {
+        let key = key.clone();
+        self.call(failures, move |world| Ok(world.table.get(&key).cloned())).await
+    }
+
+    async fn list(&self, kind: Kind, from: &str) -> Result<Vec<Item>, Unknown> {
+        let mut items = vec![];
+        let mut start = Bound::Included(Key { kind, id: from.to_owned() });
+        loop {
+            let page = self.call(failures, move |world| {
+                let rest = world.table.range((start, Bound::Unbounded));
+                let mut rest = rest.take_while(|(key, _)| key.kind == kind).map(|(_, item)| item);
+                let page: Vec<_> = rest.by_ref().take(world.page_size).cloned().collect();
+                Ok((rest.next().and(page.last()).map(|last| last.record.key()), page))
+            });
+            let (more_after, page) = page.await?;
+            items.extend(page);
+            match more_after {
+                Some(key) => start = Bound::Excluded(key),
+                None => return Ok(items),
+            }
+        }
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> Result<Commit, Unknown> {
+        self.call(failures, |world| world.commit(writes)).await
+    }
+
+    async fn wake(&self) -> Result<(), Unknown> {
+        let woken = self.call(failures, |world| {
+            if !world.chance(world.rates.lost_events / 2.0) {
+                world.triggers.push(Trigger::Scale);
+            }
+            Ok(())
+        });
+        woken.await
+    }
+}
+
+impl World {
+    fn commit(&mut self, writes: Vec<Write>) -> Result<Commit, Unknown> {
+        let mut changes = vec![];
+        for write in writes {
+            changes.push(match write {
+                Write::Put { record, expect } if self.encodes_items => {
+                    (record.key(), expect, Some(through_json(&record)?))
+                }
+                Write::Put { record, expect } => (record.key(), expect, Some(record)),
+                Write::Delete { key, expect } => (key, Some(expect), None),
+            });
+        }
+        let keys: BTreeSet<_> = changes.iter().map(|(key, ..)| key).collect();
+        if changes.len() > MAX_WRITES || keys.len() < changes.len() {
+            return Err(Unknown("a commit has at most 100 writes, each to its own item".into()));
+        }
+        let version_of = |key| self.table.get(key).map(|item| &item.version);
+        if changes.iter().any(|(key, expect, _)| version_of(key) != expect.as_ref()) {
+            return Ok(Commit::Conflict);
+        }
+        self.serial += 1;
+        let version = Version(self.serial.to_string().into());
+        for (key, _, record) in changes {
+            if let Some(record) = record {
+                self.check_write(&record);
+                self.table.insert(key, Item { version: version.clone(), record });
+            } else {
+                self.table.remove(&key);
+            }
+        }
+        Ok(Commit::Done(version))
+    }
+}
+
+/// The record as a reader would get it back, if DynamoDB would take it.
+fn through_json(record: &Record) -> Result<Record, Unknown> {
+    let round_trip = || -> std::io::Result<_> {
+        let json = serde_json::to_vec(record)?;
+        if json.len() > MAX_ITEM_BYTES {
+            let mut gzip = GzEncoder::new(vec![], Compression::default());
+            gzip.write_all(&json)?;
+            if gzip.finish()?.len() > MAX_ITEM_BYTES {
+                return Err(std::io::ErrorKind::FileTooLarge.into());
+            }
+        }
+        Ok(Record::from_json(record.kind(), serde_json::from_slice(&json)?)?)
+    };
+    round_trip().map_err(|error| Unknown::because("storing an item", &error))
+}

@@ -1,0 +1,149 @@
+//! Random cluster files, and work that they can run.
+
+use fastrand::Rng;
+use headcount_core::{config::Config, model::Spread, units::Duration};
+use serde_json::{Value, json};
+
+use super::pick;
+use crate::{head::Work, region::catalogue::IMAGES};
+
+pub(super) struct ClusterFile {
+    json: Value,
+    /// A pool that has been taken out, and is put back in the end.
+    removed: Option<Value>,
+}
+
+impl ClusterFile {
+    pub(super) fn plain(rng: &mut Rng) -> Self {
+        let json = json!({
+            "version": 1,
+            "cluster": "sim",
+            "scheduler": {"kind": "command", "command": ["simulated"]},
+            "agent": {"poll_interval": pick(rng, &["2s", "5s", "10s", "10s", "20s", "20s"])},
+            "defaults": {
+                "queues": ["batch"],
+                "idle_timeout": pick(rng, &["5s", "1m", "5m"]),
+                "boot_timeout": pick(rng, &["6m", "15m"]),
+                "unhealthy_timeout": pick(rng, &["4m", "10m"]),
+                "aws": {"instance_types": ["c5.xlarge"], "subnets": ["subnet-0a1", "subnet-0b2"], "image": IMAGES[0]},
+            },
+            "pools": {"a": {"max_nodes": 12}},
+        });
+        Self { json, removed: None }
+    }
+
+    pub(super) fn random(rng: &mut Rng) -> Self {
+        let mut file = Self::plain(rng);
+        file.json["pools"]["a"] = pool(rng, &["c5.xlarge", "m5.xlarge", "c5.2xlarge"]);
+        if rng.bool() {
+            let mut other = pool(rng, &["g4dn.xlarge", "g5.xlarge"]);
+            other["queues"] = pick(rng, &[&["gpu"][..], &["gpu", "batch"]]).into();
+            file.json["pools"]["b"] = other;
+        }
+        let mut sometimes = |path: &[&str], values: Value| {
+            let place = path.iter().fold(&mut file.json, |json, key| &mut json[key]);
+            if rng.u8(..4) == 0 {
+                *place = values[rng.usize(..3)].clone();
+            }
+        };
+        sometimes(&["max_nodes"], json!([3, 4, 6]));
+        sometimes(&["max_cost_per_hour"], json!([0.5, 1.2, 2.5]));
+        sometimes(&["max_cost_per_month"], json!([0.2, 1, 1000]));
+        sometimes(&["agent", "terminate_nodes_after"], json!(["10m", "1h", "1d"]));
+        file
+    }
+
+    pub(super) fn config(&self) -> Config {
+        let text = without_nulls(&self.json).to_string();
+        Config::parse("seed", text.as_bytes()).unwrap_or_else(|mistakes| panic!("{mistakes}"))
+    }
+
+    /// What an operator might change in a running cluster.
+    pub(super) fn change(&mut self, rng: &mut Rng) {
+        match rng.u8(..5) {
+            0 => self.json["defaults"]["aws"]["image"] = pick(rng, &IMAGES).into(),
+            1 => self.json["pools"]["a"]["max_nodes"] = rng.u32(2..8).into(),
+            2 => self.json["max_nodes"] = rng.u32(3..8).into(),
+            3 => self.json["defaults"]["idle_timeout"] = pick(rng, &["5s", "2m"]).into(),
+            _ => {
+                let pools = self.json["pools"].as_object_mut();
+                self.removed = pools.and_then(|pools| pools.remove("b")).or(self.removed.take());
+            }
+        }
+    }
+
+    /// Leaves just enough room for every job, beside the floors and one node that is stuck.
+    pub(super) fn relax(&mut self) {
+        if let Some(pool) = self.removed.take() {
+            self.json["pools"]["b"] = pool;
+        }
+        let at_least =
+            |value: &mut Value, least| *value = value.as_u64().map(|it| it.max(least)).into();
+        at_least(&mut self.json["max_nodes"], 5);
+        for key in ["max_cost_per_hour", "max_cost_per_month"] {
+            self.json[key] = Value::Null;
+        }
+        for pool in
+            self.json["pools"].as_object_mut().into_iter().flat_map(|pools| pools.values_mut())
+        {
+            at_least(&mut pool["max_nodes"], 3);
+            (pool["max_cost_per_hour"], pool["expire_after"]) = (Value::Null, Value::Null);
+        }
+    }
+
+    pub(super) fn work(&self, rng: &mut Rng) -> Work {
+        let has_gpus = self.json["pools"].get("b").is_some();
+        let has_memory = self.json["pools"]["a"]["aws"]["instance_types"].get(1).is_some();
+        let work = match rng.u8(..8) {
+            0 => Work::nodes(2),
+            1 => Work::nodes(1),
+            2 => {
+                let mut work = Work::cpus(2);
+                (work.shape.ranks, work.shape.spread) =
+                    (2, pick(rng, &[Spread::Any, Spread::Together]));
+                work
+            }
+            // As much as the smallest type is advertised with, which is more than it has.
+            3 if has_memory => Work::cpus(1).with("memory_mib", 8192),
+            4 | 5 if has_gpus => Work::cpus(1).with("gpus", 1).in_queue("gpu"),
+            _ => Work::cpus(rng.u64(1..=4)),
+        };
+        let most = pick(rng, &[30, 200, 600]);
+        Work { stuck: rng.u8(..40) == 0, ..work.lasting(Duration::seconds(rng.u64(1..most))) }
+    }
+}
+
+fn pool(rng: &mut Rng, types: &[&str]) -> Value {
+    let mut pool = json!({
+        "max_nodes": rng.u32(2..8),
+        "priority": rng.u8(..2),
+        "capacity_type": pick(rng, &[&["on-demand"][..], &["on-demand"], &["spot"], &["spot", "on-demand"]]),
+        "on_idle": pick(rng, &["terminate", "stop"]),
+        "aws": {"instance_types": types[..rng.usize(1..=types.len())]},
+    });
+    let options = [
+        ("min_nodes", json!(1)),
+        ("spare_nodes", json!(1)),
+        ("fallback_after", json!("3m")),
+        ("max_stopped_nodes", json!(1)),
+        ("stopped_timeout", json!("4m")),
+        ("expire_after", json!("12m")),
+        ("max_cost_per_hour", json!(1.1)),
+        (
+            "schedules",
+            json!([{"days": ["mon"], "from": "08:10", "to": "08:30", "timezone": "UTC", "spare_nodes": 2}]),
+        ),
+    ];
+    for (key, value) in options.into_iter().filter(|_| rng.u8(..5) == 0) {
+        pool[key] = value;
+    }
+    pool
+}
+
+fn without_nulls(json: &Value) -> Value {
+    let Some(map) = json.as_object() else { return json.clone() };
+    map.iter()
+        .filter(|(_, it)| !it.is_null())
+        .map(|(key, it)| (key.clone(), without_nulls(it)))
+        .collect()
+}
