@@ -11,7 +11,7 @@ export HEADCOUNT_TOOLS ?= $(CURDIR)/.tools
 TOOLS := $(HEADCOUNT_TOOLS)
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 FUNCTIONS := scale track reconcile teardown
-SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/*
+SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/* tests/bin/*
 
 .PHONY: help demo test soak lint up down deploy release build tools zips
 
@@ -75,7 +75,7 @@ $(TOOLS)/%/installed: FORCE
 	@cmp -s tools/$*.txt $@ || { \
 		echo "Installing $$(xargs <tools/$*.txt) into $(TOOLS)" && \
 		python3 -m venv --clear $(@D) && $(@D)/bin/pip install -q -r tools/$*.txt && mkdir -p $(TOOLS)/bin && \
-		for tool in aws cfn-lint ministack mypy ruff sam shellcheck; do \
+		for tool in cfn-lint ministack mypy ruff sam shellcheck; do \
 			[ ! -e $(@D)/bin/$$tool ] || ln -sf $(@D)/bin/$$tool $(TOOLS)/bin/; \
 		done && cp tools/$*.txt $@; }
 

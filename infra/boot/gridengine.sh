@@ -1,10 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 
-# name_address ADDRESS NAME: Grid Engine needs every name and address to resolve to each other.
-name_address() {
-    [ "$(getent hosts "$1" | awk '{ sub(/\..*/, "", $2); print $2 }')" = "${2%%.*}" ] ||
-        echo "$1 $2" >>/etc/hosts
-}
+# resolves ADDRESS NAME: Grid Engine needs every name and address to resolve to each other.
+resolves() { [ "$(getent hosts "$1" | awk '{ sub(/\..*/, "", $2); print $2 }')" = "${2%%.*}" ]; }
 
 join() {
     local name=ip-${HEADCOUNT_ADDRESS//./-} common=$SGE_ROOT/$SGE_CELL/common head
@@ -16,9 +13,16 @@ join() {
     set -u
     PATH=$PATH:/usr/lib/gridengine
     hostname "$name"
-    name_address "$HEADCOUNT_ADDRESS" "$name"
     head=$(getent ahostsv4 "$HEADCOUNT_HEAD" | awk '{ print $1; exit }')
-    name_address "$head" "$(cat "$common/act_qmaster")"
+    resolves "$head" "$(cat "$common/act_qmaster")" || echo "$head $(cat "$common/act_qmaster")" >>/etc/hosts
+    if ! resolves "$HEADCOUNT_ADDRESS" "$name"; then
+        echo "$HEADCOUNT_ADDRESS $name" >>/etc/hosts
+        # Nor can the head, until the agent sees to it, and qmaster remembers a failure for minutes.
+        for _ in {1..60}; do
+            ! grep -qsw "$name" "$common/headcount-hosts" || break
+            sleep 1
+        done
+    fi
 
     # An earlier machine may have had this name. Until the agent has given it to this instance, a
     # daemon here would take the jobs of a host that is about to be evicted.

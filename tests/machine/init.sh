@@ -38,15 +38,15 @@ start_head() {
     touch /run/ready
 }
 
-# start_instance METADATA-PORT MEMORY-KIB GPUS
+# start_instance METADATA-PORT MEMORY-KIB
 start_instance() {
-    local gpu
     ip addr add "$ADDRESS/16" dev eth0
     ip link set eth0 up
     export AWS_EC2_METADATA_SERVICE_ENDPOINT=http://127.0.0.1:$1
     sed "s/^MemTotal:.*/MemTotal: $2 kB/" /proc/meminfo >/run/meminfo
     mount --bind /run/meminfo /proc/meminfo
-    for ((gpu = 0; gpu < $3; gpu++)); do mknod "/run/gpu$gpu" c 1 3; done
+    # Every node gets the same gres.conf, and slurmd dies if a file that it names is missing.
+    mknod /run/gpu0 c 1 3
 
     # As cloud-init and systemd would: user data on the first boot, enabled units on later ones.
     if [ -e "$DISK/installed" ]; then

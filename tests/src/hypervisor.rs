@@ -102,9 +102,8 @@ impl Hypervisor {
         let metadata = axum::serve(machine.listen(METADATA_PORT)?, metadata(id, address));
         machine.services.spawn(async { drop(metadata.await) });
         // A real kernel keeps some of the memory for itself.
-        let (memory_kib, gpus) =
-            (kind.memory_mib * 1024 * 95 / 100, kind.gpus.unwrap_or_default().0);
-        machine.boot(&format!("start_instance {METADATA_PORT} {memory_kib} {gpus}")).await?;
+        let memory_kib = kind.memory_mib * 1024 * 95 / 100;
+        machine.boot(&format!("start_instance {METADATA_PORT} {memory_kib}")).await?;
         machines.insert(id.clone(), machine);
         Ok(())
     }

@@ -46,6 +46,7 @@ impl MiniStack {
             ("SAM_CLI_TELEMETRY", "0".into()),
             ("__SAM_CLI_APP_DIR", folder.join("sam").display().to_string()),
             ("HEADCOUNT_CLUSTER", CLUSTER.into()),
+            ("HEADCOUNT_TOOLS", tools().display().to_string()),
         ];
         // SAM looks for a new version of itself once a week, unless it believes that it just has.
         fs::create_dir_all(folder.join("sam"))?;
@@ -143,7 +144,8 @@ impl MiniStack {
 
     /// The folders with `headcount` and our tools, to go before the rest of `PATH`.
     pub fn path() -> String {
-        format!("{}:{}", binaries().display(), tools().join("bin").display())
+        let folders = [binaries(), checkout().join("tests/bin"), tools().join("bin")];
+        headcount_core::units::join(folders.iter().map(|folder| folder.display()), ":")
     }
 }
 

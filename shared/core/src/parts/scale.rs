@@ -11,7 +11,8 @@ use crate::{
     units::{Duration, NodeId, join},
 };
 
-/// A round after a refusal tries the next choice; a round after a lost commit reads again.
+/// A further round tries the next choice after a refusal, ends the nodes that were just evicted, or
+/// reads again after a lost commit.
 const MAX_ROUNDS: usize = 8;
 /// No round starts with less time than this left, so that few launches are cut off halfway.
 const ROUND_TIME: Duration = Duration::seconds(15);
@@ -82,7 +83,11 @@ impl Invocation<'_> {
 
         let (fell_short, sent) = tally(sent);
         match sent.and(tally(retired).1) {
-            Ok(()) if fell_short => Ok(Round::Again),
+            Ok(())
+                if fell_short || plan.intents.values().any(|it| matches!(it, Intent::Evict(_))) =>
+            {
+                Ok(Round::Again)
+            }
             result => result.map(|()| Round::Last),
         }
     }
@@ -105,6 +110,11 @@ impl Invocation<'_> {
         }
         let causes = refusals.iter().map(|it| format!("{} ({})", it.shortage, it.message));
         let why = join(nodes.iter().take(20).map(NodeId::to_string).chain(causes), ", ");
+        let why = if why.is_empty() {
+            "it was a replay, so it will be looked up".to_owned()
+        } else {
+            why
+        };
         let what = format!("got {} of {}", nodes.len(), launch.count());
 
         let outcome = Outcome { at: self.clock.now(), nodes, refusals };

@@ -36,7 +36,8 @@ pub(super) fn decide<'a>(
     for node in nodes {
         let (id, state) = (node.id(), node.machine.state);
         let earlier = cx.before.endings.get(id).filter(|ending| ending.boot == node.machine.boot);
-        let evicted = matches!(intents.get(id).unwrap_or(&node.intent), Intent::Evict(_));
+        // Only once its row says why, so that no machine dies without a reason.
+        let evicted = matches!(node.intent, Intent::Evict(_));
         let terminating = earlier.is_some_and(|ending| ending.how == End::Terminate);
         let how = if evicted || terminating || state == State::Failed {
             End::Terminate

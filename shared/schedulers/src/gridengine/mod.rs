@@ -9,6 +9,8 @@ mod jobs;
 mod members;
 mod setup;
 
+use std::io::Write;
+
 use async_trait::async_trait;
 use headcount_core::{
     config,
@@ -28,6 +30,8 @@ pub(crate) struct GridEngine {
     stem: String,
     /// The complex that holds a host's instance id.
     mark: String,
+    /// Tells nodes that share the cell's folder which names the head can resolve.
+    names_file: String,
 }
 
 impl GridEngine {
@@ -38,7 +42,8 @@ impl GridEngine {
             .with("SGE_CELL", &settings.cell)
             .with("SGE_SINGLE_LINE", "1");
         let name = cluster.qualified();
-        Self { shell, stem: format!("@{name}."), mark: name.replace('-', "_") }
+        let names_file = format!("{}/{}/common/headcount-hosts", settings.root, settings.cell);
+        Self { shell, stem: format!("@{name}."), mark: name.replace('-', "_"), names_file }
     }
 
     fn group(&self, pool: &PoolId) -> String {
@@ -67,9 +72,14 @@ impl GridEngine {
         Ok(())
     }
 
-    /// Runs a `qconf` option that reads an object from a file.
+    /// Runs a `qconf` option that reads an object from a file, and won't take a pipe.
     async fn qconf_from(&self, option: &str, object: &str) -> Result<(), Unknown> {
-        self.shell.feed(&["qconf", option, "/dev/stdin"], object.as_bytes()).await.map(drop)
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(object.as_bytes()).map(|()| file)
+        };
+        let file = write().map_err(|error| Unknown::because("writing a file for qconf", &error))?;
+        self.qconf(&[option, &file.path().to_string_lossy()]).await.map(drop)
     }
 
     /// One of `qconf`'s lists of names, which fail when they are empty.
@@ -102,7 +112,11 @@ impl GridEngine {
         let lines: Vec<_> =
             missing.map(|(address, name)| format!("{address} {name} # headcount\n")).collect();
         if !lines.is_empty() {
-            self.shell.feed(&["tee", "-a", "/etc/hosts"], lines.concat().as_bytes()).await?;
+            let append =
+                async |file| self.shell.feed(&["tee", "-a", file], lines.concat().as_bytes()).await;
+            append("/etc/hosts").await?;
+            // A node that sees this needn't wait before it calls qmaster.
+            let _ = append(&self.names_file).await;
         }
         Ok(())
     }

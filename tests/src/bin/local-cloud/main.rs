@@ -3,6 +3,8 @@
 mod background;
 mod demo;
 
+use std::process::ExitCode;
+
 use anyhow::{Result, bail};
 use clap::Parser;
 use headcount_tests::Kind;
@@ -21,7 +23,17 @@ enum Command {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
+async fn main() -> ExitCode {
+    run().await.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+async fn run() -> Result<()> {
     let command = async {
         match Command::parse() {
             Command::Up => background::up().await,
