@@ -326,7 +326,9 @@ Resources:
           Type: SQS
           Properties:
             Queue: !GetAtt EventsQueue.Arn
-            BatchSize: 10
+            # As many as one look-up takes, so that a storm of events is a few calls.
+            BatchSize: 190
+            MaximumBatchingWindowInSeconds: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
 
   TrackLogs:

@@ -10,7 +10,7 @@ pub struct LocalCloud {
     pub aws: Arc<MiniStack>,
     pub ec2: Endpoint,
     pub head: Option<Arc<Head>>,
-    hypervisor: JoinSet<()>,
+    _hypervisor: JoinSet<()>,
 }
 
 impl LocalCloud {
@@ -34,19 +34,14 @@ impl LocalCloud {
         hypervisor.spawn(
             Hypervisor { aws: aws.clone(), ec2: ec2.clone(), head: head.clone(), disks }.run(),
         );
-        Self { aws, ec2, head, hypervisor }
+        Self { aws, ec2, head, _hypervisor: hypervisor }
     }
 
     /// With no stack: for tests that drive a scheduler and its machines themselves.
-    pub async fn undeployed(folder: &Path, scheduler: Kind) -> Result<Self> {
+    pub(crate) async fn undeployed(folder: &Path, scheduler: Kind) -> Result<Self> {
         let ec2 = Endpoint::start().await?;
         let aws = Arc::new(MiniStack::start(folder, &ec2).await?);
         let head = Head::start(scheduler, aws.clone(), folder).await?;
         Ok(Self::around(aws, ec2, Some(Arc::new(head)), folder))
-    }
-
-    /// As dropping it, but the machines are off by the time this returns.
-    pub async fn shut_down(mut self) {
-        self.hypervisor.shutdown().await;
     }
 }

@@ -3,7 +3,11 @@
 use std::{fs, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
-use headcount_core::model::State;
+use headcount_core::{
+    model::{End, State},
+    units::NodeId,
+};
+use headcount_sim::region::Faults;
 use headcount_store::DynamoStore;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -106,6 +110,45 @@ impl Cluster {
 
     pub fn queue_url(&self, suffix: &str) -> String {
         format!("http://127.0.0.1:{}/{ACCOUNT}/headcount-{CLUSTER}-{suffix}", self.cloud.aws.port)
+    }
+
+    pub fn faults(&self, change: impl FnOnce(&mut Faults)) {
+        change(&mut self.cloud.ec2.state().region.faults);
+    }
+
+    /// How many instances there have ever been.
+    pub fn launched(&self) -> u64 {
+        self.cloud.ec2.state().region.launched
+    }
+
+    pub fn in_state(&self, state: State) -> Vec<NodeId> {
+        let ec2 = self.cloud.ec2.state();
+        ec2.region
+            .instances
+            .values()
+            .filter(|it| it.state() == state)
+            .map(|it| it.id.clone())
+            .collect()
+    }
+
+    /// As someone at the console would.
+    pub fn terminate(&self, ids: &[NodeId]) {
+        let result = self.cloud.ec2.state().region.end(End::Terminate, ids, jiff::Timestamp::now());
+        result.expect("they exist");
+    }
+
+    pub async fn send_event(&self, body: &str) -> Result<()> {
+        let sqs = aws_sdk_sqs::Client::new(&self.cloud.aws.sdk_config());
+        sqs.send_message().queue_url(self.queue_url("events")).message_body(body).send().await?;
+        Ok(())
+    }
+
+    /// Waits until jobs have added so many lines to a file in the work folder.
+    pub async fn until_lines(&self, file: &str, lines: usize) -> Result<()> {
+        self.until(&format!("{lines} lines in {file}"), async || {
+            self.head.lines(file).len() >= lines
+        })
+        .await
     }
 
     /// How many instances EC2 has that are not terminated.

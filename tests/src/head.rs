@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use headcount_core::ports::Member;
 use headcount_schedulers::Shell;
 use serde_json::json;
 use tokio::process::Command;
@@ -188,6 +189,21 @@ pools:
             Kind::Command => format!("'{}' toy.json hosts", toy().display()),
         };
         Ok(self.run(&listing).await?.lines().map(str::to_owned).collect())
+    }
+
+    /// Closes a host as the admin would. Returns false if the scheduler has no such thing.
+    pub async fn hold(&self, member: &Member) -> Result<bool> {
+        let Member { id, hostname, .. } = member;
+        let command = match self.kind {
+            Kind::Slurm => format!("scontrol update nodename={id} state=drain reason=disk"),
+            Kind::GridEngine => format!("qmod -d '*@{}'", hostname.as_deref().unwrap_or_default()),
+            Kind::Command => format!(
+                "echo '{}' | '{}' toy.json hold",
+                json!({"nodes": [member]}),
+                toy().display()
+            ),
+        };
+        self.run(&command).await.map(|_| true)
     }
 
     /// The lines that jobs have added to a file in the work folder.

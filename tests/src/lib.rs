@@ -1,6 +1,7 @@
 //! The local cloud: MiniStack, our own EC2 endpoint, and machines in namespaces of their own.
 //! `make up`, `make demo` and the end-to-end tests all run on it.
 
+mod bench;
 mod cloud;
 mod cluster;
 pub mod ec2;
@@ -10,9 +11,13 @@ mod machine;
 mod ministack;
 mod process;
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 pub use crate::{
+    bench::Bench,
     cloud::LocalCloud,
     cluster::Cluster,
     head::{Head, Job, Kind},
@@ -24,6 +29,16 @@ pub use crate::{
 pub const CLUSTER: &str = "local";
 pub const ACCOUNT: &str = "000000000000";
 const REGION: &str = "us-east-1";
+
+/// Whether a real scheduler can run here. Where it can't, a test says so loudly, and in CI it fails.
+pub async fn can_run(kind: Kind) -> bool {
+    let Some(obstacle) = kind.obstacle().await else { return true };
+    assert!(std::env::var_os("CI").is_none(), "{kind:?} can't run here: {obstacle}");
+    // Straight to the terminal, past the test harness.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {kind:?} can't run here: {obstacle}");
+    false
+}
 
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in a workspace")

@@ -73,6 +73,8 @@ fn release(node: &Node, host: Option<&Host>) -> (Membership, Option<Verb>) {
 fn see_out(node: &Node, facts: &Facts<'_>) -> (Membership, Option<Verb>) {
     match facts.host {
         Some(host) if host.state == HostState::Open => (node.membership, Some(Verb::Close)),
+        // It is about to be ended, so there is no time to prove another removal.
+        Some(_) if node.membership == Membership::Left => (Membership::Left, None),
         Some(host) => (node.membership, (!host.busy).then_some(Verb::Remove)),
         None if facts.proven_out => (Membership::Left, None),
         None => (node.membership, None),

@@ -109,6 +109,12 @@ impl World {
         }
     }
 
+    /// Has a running machine's daemon start only after this time.
+    pub fn delay_boot(&mut self, id: &NodeId, time: Duration) {
+        let stage = Stage::BootingUntil(self.now + time);
+        self.guests.entry(id.clone()).and_modify(|guest| guest.stage = stage);
+    }
+
     /// As systemd does after the daemon fails. It registers again, even if it had been removed.
     pub fn restart_daemon(&mut self, id: &NodeId, after: Duration) {
         self.log(format!("node: the daemon on {id} restarts"));

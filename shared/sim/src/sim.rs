@@ -24,7 +24,7 @@ use jiff::Timestamp;
 
 use crate::{Link, Violation, World, head::Dialect, link::Caller, world::Trigger};
 
-const EVENTS_PER_BATCH: usize = 10;
+const EVENTS_PER_BATCH: usize = 190;
 const VISIBILITY_TIMEOUT: Duration = Duration::minutes(2);
 const TEARDOWN_TIMEOUT: Duration = Duration::minutes(15);
 

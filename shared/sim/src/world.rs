@@ -131,7 +131,7 @@ impl World {
     }
 
     /// Powers guests on and off as their instances change, and sends the events.
-    pub(crate) fn follow_region(&mut self) {
+    pub fn follow_region(&mut self) {
         self.region.advance(self.now);
         for (id, state) in std::mem::take(&mut self.region.changes) {
             self.log(format!("cloud: {id} is {state}"));
@@ -154,8 +154,8 @@ impl World {
     pub(crate) fn enqueue(&mut self, hint: Hint, delay: Duration) {
         self.later(delay, |world| {
             world.events.push_back(hint);
-            // What else arrives meanwhile joins the batch.
-            world.later(Duration::millis(200), |world| world.triggers.push(Trigger::Track));
+            // The batching window.
+            world.later(Duration::seconds(1), |world| world.triggers.push(Trigger::Track));
         });
     }
 

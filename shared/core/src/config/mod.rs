@@ -73,6 +73,7 @@ impl Config {
     fn from_text(text: &str) -> Result<Self, Vec<mistake::Mistake>> {
         let mut tree = yaml::Tree::parse(text).map_err(|one| vec![one])?;
         tree.fold_defaults().map_err(|one| vec![one])?;
+        tree.lower_case("scheduler", "kind");
         let config = tree.read::<Self>().map_err(|one| vec![one])?;
         let mistakes = check::check(&config, &tree);
         if mistakes.is_empty() { Ok(config) } else { Err(mistakes) }

@@ -1,1 +1,120 @@
+use proptest::prelude::*;
 
+use super::*;
+use crate::boot;
+
+const FILE: &str = include_str!("../../../../infra/examples/slurm.yaml");
+
+fn parse(text: &str) -> Config {
+    Config::parse("cluster.yaml", text.as_bytes()).unwrap_or_else(|mistakes| panic!("{mistakes}"))
+}
+
+fn complaint(text: impl AsRef<[u8]>) -> String {
+    Config::parse("cluster.yaml", text.as_ref()).unwrap_err().to_string()
+}
+
+#[test]
+fn every_example_is_valid_and_reads_back_from_what_it_prints() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../infra/examples");
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files: Vec<_> = paths.filter(|path| path.extension() == Some("yaml".as_ref())).collect();
+    assert!(files.len() >= 3);
+    for path in files {
+        let config = parse(&std::fs::read_to_string(path).unwrap());
+        assert_eq!(parse(&config.to_yaml()), config);
+        assert_eq!(serde_json::from_value::<Config>(serde_json::json!(config)).unwrap(), config);
+    }
+}
+
+#[test]
+fn defaults_merge_into_blocks_and_give_way_to_lists() {
+    let config = parse(&FILE.replace("max_nodes: 20", "max_nodes: 20\n    queues: [gpu]"));
+    let gpu = &config.pools[&"gpu".into()];
+    assert_eq!(gpu.queues, ["gpu"]);
+    assert_eq!((gpu.aws.subnets.len(), gpu.aws.instance_types.len()), (2, 1));
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_the_same() {
+    let saved = FILE.replace('\n', "\r\n").replace("1m", "1 Min").replace("stop", "Stop");
+    let saved = saved.replace("[spot,", "[SPOT,").replace("kind: slurm", "kind: Slurm");
+    assert_eq!(parse(&format!("\u{feff}{saved}")), parse(FILE));
+}
+
+#[test]
+fn a_mistake_gets_its_line_its_cause_and_its_fix() {
+    let edits = [
+        ("idle_timeout", "idle_timout"),
+        ("1m", "60"),
+        ("max_nodes: 20", "max_nodes: lots"),
+        ("    max_nodes: 20\n", ""),
+        ("max_nodes: 20", "max_nodes: 20\n    min_nodes: 21"),
+        ("on_idle: stop", "on_idle: halt"),
+        ("subnet-0b2", "sbnet-0b2"),
+        ("kind: slurm", "kind: slrum"),
+        ("address:", "adress:"),
+        ("max_nodes: 120", "max_nodes: 20001"),
+        ("  gpu:", "  cpu:"),
+        ("    on_idle", "\ton_idle"),
+        ("version: 1", "version: 2"),
+    ];
+    let complaints = edits.map(|(old, new)| complaint(FILE.replace(old, new)));
+    insta::assert_snapshot!(complaints.join("\n\n"));
+}
+
+#[test]
+fn a_secret_given_by_value_is_refused_and_not_repeated() {
+    let complaint = complaint(FILE.replace("ssm:/headcount/genomics/munge", "hunter2"));
+    assert!(complaint.contains("must be a reference") && complaint.contains("cluster.yaml:10"));
+    assert!(!complaint.contains("hunter2"));
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    assert!(complaint(vec![b'#'; MAX_FILE_BYTES + 1]).contains("larger than 256 KiB"));
+    assert!(complaint("[".repeat(100_000)).contains("not valid YAML"));
+    assert!(complaint(b"\xff\xfev\0").contains("not UTF-8"));
+    let pools = (0..MAX_POOLS)
+        .map(|n| format!("  p{n}: {{max_nodes: 1, aws: {{instance_types: [c5.large]}}}}\n"));
+    assert!(
+        complaint(FILE.to_owned() + &pools.collect::<String>()).contains("from 1 to 100 pools")
+    );
+    let laughs = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+    assert!(
+        complaint(format!("a0: &a0 x\n{}", laughs.collect::<String>())).contains("not valid YAML")
+    );
+}
+
+#[test]
+fn a_users_text_stays_text_in_the_boot_script() {
+    let text = "'; touch pwned; echo \"$(id)\" `id` \\\nEND\n@END@ @BOOT@";
+    let mut config = parse(FILE);
+    config.pools.get_mut(&"cpu".into()).unwrap().env.insert("NOTE".into(), text.into());
+    let user_data =
+        boot::blueprint(&config, &"cpu".into(), &Default::default(), &Default::default()).user_data;
+
+    // Runs the settings, and nothing else of the script.
+    let settings =
+        &user_data[user_data.find("settings() {").unwrap()..user_data.find("mounts() {").unwrap()];
+    let script = format!("{settings}\nsettings; printf %s \"$NOTE\"");
+    let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), text);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
+
+    #[test]
+    fn no_bytes_anywhere_in_a_file_panic(
+        at in 0..FILE.len(),
+        cut in 0..20_usize,
+        bytes in prop_oneof![any::<Vec<u8>>(), r##"[\[\]{}:,&*!|>'"#?é\n 0-9e.-]{0,8}"##.prop_map(String::into_bytes)],
+    ) {
+        let mut file = FILE.as_bytes().to_vec();
+        file.splice(at..FILE.len().min(at + cut), bytes);
+        match Config::parse("cluster.yaml", &file) {
+            Ok(config) => prop_assert_eq!(parse(&config.to_yaml()), config),
+            Err(mistakes) => prop_assert!(mistakes.to_string().contains("help: ")),
+        }
+    }
+}

@@ -76,5 +76,7 @@ pub struct Heartbeat {
     pub at: Timestamp,
     /// When the report was last known to be true.
     pub viewed_at: Option<Timestamp>,
+    /// That report's own. A report from after a gap, or a jump in the clock, is not vouched for.
+    pub watching_since: Timestamp,
     pub problems: Vec<String>,
 }

@@ -46,7 +46,9 @@ impl<'a> Context<'a> {
             };
             (id, PoolInfo { settings, catalogue, revision })
         });
-        let viewed_at = snapshot.heartbeat.as_ref().and_then(|heartbeat| heartbeat.viewed_at);
+        let heartbeat = snapshot.heartbeat.as_ref();
+        let vouching = heartbeat.filter(|it| it.watching_since == snapshot.report.watching_since);
+        let viewed_at = vouching.and_then(|heartbeat| heartbeat.viewed_at);
         Self {
             snapshot,
             config,

@@ -44,7 +44,9 @@ impl World {
             let timeout =
                 timeouts.map(|pool| pool.unhealthy_timeout).min().unwrap_or(Duration::minutes(10));
 
+            let is_late = guest.boot.0 + Duration::minutes(4) < now;
             let dossier = self.dossier(&id);
+            dossier.troubled |= is_late && !dossier.joined;
             let is_news = works && !dossier.joined;
             dossier.joined |= works;
             dossier.troubled |= held || dossier.joined && !healthy;

@@ -21,9 +21,16 @@ impl World {
     }
 
     pub(crate) fn note_work(&mut self, copies: u32, work: &Work) {
-        // Memory may prove to be too little, and a shape that won't start gets a trial.
-        let tries =
-            1 + u32::from(work.shape.each.memory_mib > Amount::ZERO) + u32::from(work.stuck) * 4;
+        // Where machines differ, the scheduler may give one job the machine that was bought for
+        // another. Memory may prove to be too little, and a shape that won't start gets trials.
+        let mut pools = self.configs().flat_map(|config| config.pools.values());
+        let differ = self.configs().any(|config| config.pools.len() > 1)
+            || pools.any(|it| {
+                it.aws.instance_types.len() > 1 || it.spare_nodes > 0 || !it.schedules.is_empty()
+            });
+        drop(pools);
+        let wants_memory = work.shape.each.memory_mib > Amount::ZERO;
+        let tries = 1 + u32::from(differ) + u32::from(wants_memory) + u32::from(work.stuck) * 4;
         self.checker.may_want += copies * work.shape.ranks * tries;
         self.checker.wanted_at = self.now;
     }
@@ -101,8 +108,6 @@ impl World {
             node.is_none_or(|node| {
                 node.intent == Intent::Keep && node.can_stay() && node.boot_error.is_none()
             }) && dossier.is_none_or(|it| !it.troubled)
-                && (dossier.is_some_and(|it| it.joined)
-                    || self.now < it.phase().boot.0 + Duration::minutes(4))
         };
         let (kept, most) = (count(self.alive().filter(is_kept).count()), self.checker.may_want);
         if kept > most {

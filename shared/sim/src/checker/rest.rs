@@ -1,9 +1,9 @@
 //! What must hold once the faults have stopped.
 
 use headcount_core::{
-    model::{Need, State},
+    model::{Ledger, Need, State},
     ports::{Key, Kind, Record},
-    units::{Duration, NodeId, count},
+    units::{Duration, NodeId, count, join},
 };
 
 use super::Promise;
@@ -19,7 +19,8 @@ impl World {
             } else {
                 Promise::DyingIsNotCapacity
             };
-            return Some((promise, format!("job {} ({}) never finished", job.id, job.work.shape)));
+            let waits = join(self.ledger().iter().flat_map(|ledger| &ledger.waiting), "; ");
+            return Some((promise, format!("job {} never finished ({waits})", job.id)));
         }
         let mut hosts =
             self.head.hosts.iter().filter(|(id, host)| host.boot.is_some() && counts(id));
@@ -69,9 +70,17 @@ impl World {
         })
     }
 
+    fn ledger(&self) -> Option<&Ledger> {
+        if let Record::Plan(ledger) = self.stored(Kind::Plan, Key::ONLY)? {
+            Some(ledger)
+        } else {
+            None
+        }
+    }
+
     /// A job that has waited for minutes with no reason in the plan.
     pub(crate) fn unexplained_wait(&self) -> Option<u32> {
-        let Record::Plan(ledger) = self.stored(Kind::Plan, Key::ONLY)? else { return None };
+        let ledger = self.ledger()?;
         let mut old = self.head.waiting().filter(|job| job.since + Duration::minutes(3) < self.now);
         let job = old.find(|job| {
             let names =

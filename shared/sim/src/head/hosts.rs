@@ -119,6 +119,11 @@ impl World {
         self.head.stirred = true;
     }
 
+    pub fn resize_host(&mut self, id: &NodeId, size: Resources) {
+        self.head.hosts.entry(id.clone()).and_modify(|host| host.size = size);
+        self.head.stirred = true;
+    }
+
     pub(crate) fn reach_head(&mut self) -> Result<(), Unknown> {
         self.run_jobs();
         if self.now < self.head.down_until {
@@ -164,7 +169,7 @@ impl World {
             Verb::Open => host.closed = false,
             Verb::Close => host.closed = true,
             Verb::Remove if host.is_busy() => {}
-            Verb::Remove | Verb::Evict => self.remove_host(id),
+            Verb::Remove | Verb::Evict => self.remove_host(id, verb),
         }
         self.log(format!("agent: {verb} {id}"));
         Ok(())
@@ -182,9 +187,11 @@ impl World {
         Ok(())
     }
 
-    fn remove_host(&mut self, id: &NodeId) {
+    fn remove_host(&mut self, id: &NodeId, verb: Verb) {
         self.head.requeue(id, self.now);
-        let Some(host) = self.head.hosts.remove(id) else { return };
+        let Some(mut host) = self.head.hosts.remove(id) else { return };
+        // A crash takes the close that came just before a removal with it.
+        host.closed &= verb == Verb::Evict;
         let is_forgotten = self.chance(self.rates.amnesia);
         match self.head.dialect {
             Dialect::Slurm if is_forgotten => {
@@ -198,9 +205,9 @@ impl World {
     }
 
     fn forget_removal(&mut self, id: NodeId, host: Host, pause: Duration) {
-        self.log(format!("head: crashes, and comes back with {id} open"));
+        self.log(format!("head: crashes, and comes back with {id}"));
         self.head.down_until = self.head.down_until.max(self.now + pause);
-        self.head.hosts.entry(id).or_insert(Host { closed: false, held: false, ..host });
+        self.head.hosts.entry(id).or_insert(host);
         self.head.stirred = true;
         self.ambush();
     }

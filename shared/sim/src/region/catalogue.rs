@@ -76,7 +76,7 @@ pub fn subnet(id: &str) -> Option<&'static Subnet> {
 }
 
 /// What a pool could launch here.
-pub(crate) fn stock(pool: &Pool) -> Result<Stock, String> {
+pub fn stock(pool: &Pool) -> Result<Stock, String> {
     let mut listings = vec![];
     for name in &pool.aws.instance_types {
         let machine = machine_type(name.as_str()).ok_or(format!("there is no type {name}"))?;

@@ -22,7 +22,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn of(offer: &Offer) -> Option<Self> {
+    pub fn of(offer: &Offer) -> Option<Self> {
         let machine = catalogue::machine_type(offer.instance_type.as_str())?;
         Some(Self { machine, subnet: catalogue::subnet(offer.subnet.as_str())? })
     }

@@ -144,6 +144,10 @@ fn come_to_rest(sim: &mut Sim, cursed: Option<&NodeId>) -> Result<(), Violation>
     let limit = sim.world().now + TIME_TO_REST;
     loop {
         sim.run(Duration::minutes(3))?;
+        // A dead host that can't be evicted does keep its jobs and its address from others.
+        if cursed.is_some_and(|id| !sim.world().state_of(id).is_alive()) {
+            lift_curses(sim);
+        }
         let world = sim.world();
         if let Some(job) = world.unexplained_wait() {
             return Err(world

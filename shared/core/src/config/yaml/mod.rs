@@ -54,7 +54,7 @@ impl Tree {
                 let cause = error.render_with_formatter(&UserMessageFormatter);
                 let fix = "check the indentation (spaces, not tabs), brackets and quotes here";
                 let mistake = Mistake::new(format!("this is not valid YAML: {cause}"), fix);
-                Err(mistake.at(&error.location().map_or(0..0, |location| bytes_of(&location))))
+                Err(mistake.at(&error.location().map_or(0..0, |location| place(&location, text))))
             }
         }
     }
@@ -106,6 +106,15 @@ impl Tree {
         Ok(())
     }
 
+    /// For a tag, which serde matches letter for letter.
+    pub(super) fn lower_case(&mut self, block: &str, key: &str) {
+        if let Some(Self { value: Value::Scalar(text), .. }) =
+            self.child_mut(block).and_then(|it| it.child_mut(key))
+        {
+            text.make_ascii_lowercase();
+        }
+    }
+
     /// Maps merge key by key. A pool's own list or scalar replaces the default whole.
     fn inherit(&mut self, defaults: &Self) {
         let Value::Map(inherited) = &defaults.value else { return };
@@ -152,6 +161,15 @@ fn bytes_of(location: &Location) -> Range<usize> {
     let number = |n: Option<u64>| n.and_then(|n| usize::try_from(n).ok()).unwrap_or(0);
     let start = number(location.span().byte_offset());
     start..start + number(location.span().byte_len())
+}
+
+/// The scanner's errors have a line, but no offset.
+fn place(location: &Location, text: &str) -> Range<usize> {
+    if location.span().byte_offset().is_some() {
+        return bytes_of(location);
+    }
+    let earlier = usize::try_from(location.line()).unwrap_or(1).saturating_sub(1);
+    text.split_inclusive('\n').take(earlier).map(str::len).sum()..text.len()
 }
 
 /// A value as the YAML parser hands it over.

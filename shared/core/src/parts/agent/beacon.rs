@@ -51,12 +51,21 @@ impl<'a> Beacon<'a> {
         {
             return Err(Fault::Exit(Exit::Rival(rival.agent.clone())));
         }
-        let viewed_at = found.as_ref().and_then(|heartbeat| heartbeat.viewed_at);
-        let heartbeat =
-            Heartbeat { agent: self.name.clone(), at: now, viewed_at, problems: vec![] };
+        let (viewed_at, watching_since) =
+            found.as_ref().map(|it| (it.viewed_at, it.watching_since)).unwrap_or_default();
+        let heartbeat = Heartbeat {
+            agent: self.name.clone(),
+            at: now,
+            viewed_at,
+            watching_since,
+            problems: vec![],
+        };
         let heartbeat =
             self.table.replace(found.as_ref(), heartbeat).await?.ok_or_else(overtaken)?;
-        self.stored = Some(Stored { heartbeat, report: self.table.only().await?, viewed_at });
+        let report = self.table.only::<Report>().await?;
+        let viewed_at = viewed_at
+            .filter(|_| report.as_ref().is_some_and(|it| it.watching_since == watching_since));
+        self.stored = Some(Stored { heartbeat, report, viewed_at });
         Ok(())
     }
 
@@ -93,8 +102,9 @@ impl<'a> Beacon<'a> {
         let mut stored = self.stored.take().ok_or_else(overtaken)?;
         let (last, now) = (&stored.heartbeat, self.clock.now());
         let is_fresh = |time: Timestamp| (time..time + HEARTBEAT).contains(&now);
-        let view_is_told =
-            last.viewed_at == stored.viewed_at || last.viewed_at.is_some_and(is_fresh);
+        let watching_since = stored.report.as_ref().map(|it| it.watching_since).unwrap_or_default();
+        let view_is_told = last.watching_since == watching_since
+            && (last.viewed_at == stored.viewed_at || last.viewed_at.is_some_and(is_fresh));
         if !is_fresh(last.at) || !view_is_told || last.problems != problems {
             for problem in problems.iter().filter(|problem| !last.problems.contains(problem)) {
                 tracing::warn!("{problem}");
@@ -103,6 +113,7 @@ impl<'a> Beacon<'a> {
                 agent: self.name.clone(),
                 at: now,
                 viewed_at: stored.viewed_at,
+                watching_since,
                 problems,
             };
             stored.heartbeat = self.table.replace(Some(last), next).await?.ok_or_else(overtaken)?;

@@ -1,0 +1,127 @@
+//! The EC2 cloud against the local endpoint.
+
+use std::sync::Arc;
+
+use headcount_core::{
+    boot,
+    config::Config,
+    model::{End, Launch, Source},
+    ports::{Cloud, Launched, Scope},
+    units::{Dollars, join},
+};
+use headcount_ec2::Ec2;
+use headcount_sim::{contract, region::Faults};
+use headcount_store::SystemClock;
+use headcount_tests::{MiniStack, ec2::Endpoint};
+use jiff::Timestamp;
+
+async fn connect(more: &str) -> (Endpoint, Ec2, Config) {
+    let endpoint = Endpoint::start().await.unwrap();
+    let file = format!("{}      {more}", include_str!("../../../../infra/examples/local.yaml"));
+    let config = Config::parse("local.yaml", file.as_bytes()).unwrap();
+    let ec2 = Ec2::new(
+        &MiniStack::sdk_config_for(&endpoint.url()),
+        config.cluster.clone(),
+        "nodes".into(),
+    );
+    (endpoint, ec2, config)
+}
+
+async fn launch(ec2: &Ec2, config: &Config, count: u32, whole: bool) -> Launched {
+    let (id, pool) = config.pools.first_key_value().unwrap();
+    let stock = ec2.stock(pool).await.unwrap();
+    let (each, now) = (stock.listings[0].size.clone(), Timestamp::now());
+    let offers = stock.listings.iter().map(|listing| listing.offer.clone()).collect();
+    let blueprint = Arc::new(boot::blueprint(config, id, &stock, &each));
+    let launch = Launch {
+        id: "1".into(),
+        token: now.to_string(),
+        pool: id.clone(),
+        source: Source::New { offers, count, whole, blueprint },
+        each,
+        price_per_hour: Dollars::ZERO,
+        created_at: now,
+        claimed_at: now,
+        outcome: None,
+        looked_up_at: None,
+    };
+    ec2.launch(&launch).await.unwrap()
+}
+
+#[tokio::test]
+async fn keeps_the_contract() {
+    let (endpoint, ec2, config) = connect("").await;
+    endpoint.state().region.faults.page_size = Some(2);
+    contract::cloud(&ec2, &SystemClock, &config, "i-0000000000000dead".into()).await;
+    assert!(endpoint.state().templates.is_empty());
+}
+
+#[tokio::test]
+async fn a_refusal_names_what_is_short() {
+    let (endpoint, ec2, config) = connect("").await;
+    let cases = [
+        (
+            r#"{"on_demand_quota": 1}"#,
+            true,
+            0,
+            "the account's quota allows no more on-demand c5.xlarge",
+        ),
+        (
+            r#"{"on_demand_quota": 1}"#,
+            false,
+            1,
+            "the account's quota allows no more on-demand c5.xlarge",
+        ),
+        (
+            r#"{"sold_out": ["c5.xlarge@us-east-1a"], "addresses": {"subnet-0b2": 1}}"#,
+            false,
+            1,
+            "on-demand c5.xlarge is sold out in us-east-1a; subnet-0b2 has no free addresses",
+        ),
+    ];
+    for (faults, whole, nodes, expected) in cases {
+        endpoint.state().region.faults = serde_json::from_str::<Faults>(faults).unwrap();
+        let launched = launch(&ec2, &config, 3, whole).await;
+        let shortages = join(launched.refusals.iter().map(|refusal| &refusal.shortage), "; ");
+        assert_eq!((launched.nodes.len(), shortages.as_str()), (nodes, expected));
+    }
+}
+
+#[tokio::test]
+async fn calls_grow_with_pages_and_one_protected_instance_spoils_no_batch() {
+    let (endpoint, ec2, config) = connect("").await;
+    let nodes = launch(&ec2, &config, 1200, false).await.nodes;
+    endpoint.state().region.instances.get_mut(&nodes[7]).unwrap().protected = true;
+    endpoint.state().calls.clear();
+    assert_eq!(ec2.describe(Scope::All).await.unwrap().len(), 1200);
+    assert_eq!(endpoint.state().calls.len(), 2);
+
+    assert_eq!(ec2.end(End::Terminate, &nodes).await.into_keys().collect::<Vec<_>>(), nodes[7..8]);
+    let state = endpoint.state();
+    assert_eq!(state.region.instances.values().filter(|it| it.state().is_alive()).count(), 1);
+    assert!(state.calls.len() < 25);
+}
+
+#[tokio::test]
+async fn a_pools_settings_reach_its_template() {
+    let more = "placement_group: tight\n      efa: true\n      threads_per_core: 1\n      security_groups: [sg-1]\n      root_volume: {size_gib: 80}";
+    let (endpoint, ec2, mut config) = connect(more).await;
+    let pool = config.pools.values_mut().next().unwrap();
+    assert!(ec2.stock(pool).await.unwrap_err().0.contains("EFA"));
+    pool.aws.instance_types = vec!["c5n.18xlarge".into()];
+    assert_eq!(ec2.stock(pool).await.unwrap().listings[0].size.cpus.floor(), 36);
+
+    assert_eq!(launch(&ec2, &config, 2, true).await.nodes.len(), 2);
+    let data = endpoint.state().templates[0].data.clone();
+    let expected = [
+        ("Placement.GroupName", "tight"),
+        ("NetworkInterface.1.InterfaceType", "efa"),
+        ("NetworkInterface.1.SecurityGroupId.1", "sg-1"),
+        ("CpuOptions.CoreCount", "36"),
+        ("BlockDeviceMapping.1.Ebs.VolumeSize", "80"),
+        ("MetadataOptions.HttpTokens", "required"),
+    ];
+    for (key, value) in expected {
+        assert_eq!(data.get(key), Some(value), "{key}");
+    }
+}

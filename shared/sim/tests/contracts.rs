@@ -1,0 +1,89 @@
+//! The simulated store, cloud and schedulers pass the suites that the real ones do.
+
+use headcount_core::{
+    config::{CapacityType, Config},
+    model::End,
+    ports::Member,
+    units::Duration,
+};
+use headcount_sim::{
+    Link, Sim,
+    contract::{self, Site},
+    head::{Dialect, Work},
+    region::{
+        Fleet, Place,
+        catalogue::{IMAGES, SUBNETS, machine_type},
+    },
+};
+
+fn world(dialect: Dialect) -> (Sim, Link) {
+    let config =
+        Config::parse("local.yaml", include_bytes!("../../../infra/examples/local.yaml")).unwrap();
+    let sim = Sim::bare(config, dialect, 1);
+    sim.world().boot_time = Duration::seconds(10);
+    let link = sim.link();
+    (sim, link)
+}
+
+#[test]
+fn store() {
+    let (mut sim, link) = world(Dialect::Slurm);
+    sim.finish(contract::store(&link));
+}
+
+#[test]
+fn cloud() {
+    let (mut sim, link) = world(Dialect::Slurm);
+    let config = sim.world().config.clone();
+    sim.finish(contract::cloud(&link, &link, &config, "i-0000000000000dead".into()));
+}
+
+#[test]
+fn schedulers() {
+    for dialect in Dialect::ALL {
+        let (mut sim, link) = world(dialect);
+        sim.finish(contract::scheduler(&link, &link, &Simulated(link.clone())));
+    }
+}
+
+struct Simulated(Link);
+
+impl Site for Simulated {
+    async fn launch(&self) -> Member {
+        let world = &mut *self.0.world();
+        let tags = [("headcount-cluster", "local"), ("headcount-pool", "cpu")];
+        let fleet = Fleet {
+            token: None,
+            places: vec![Place {
+                machine: machine_type("c5.xlarge").unwrap(),
+                subnet: &SUBNETS[0],
+            }],
+            capacity_type: CapacityType::OnDemand,
+            count: 1,
+            least: None,
+            image: IMAGES[0].into(),
+            user_data: "".into(),
+            tags: tags.map(|(key, value)| (key.into(), value.into())).into(),
+        };
+        let (_, id) = world.region.create_fleet(fleet, world.now).unwrap().launched.remove(0);
+        world.follow_region();
+        Member { address: Some(world.region.instances[&id].address.into()), ..Member::stray(id) }
+    }
+
+    async fn kill(&self, member: &Member) {
+        self.0.world().kill(&member.id, End::Terminate);
+    }
+
+    async fn submit(&self) {
+        self.0.world().submit(1, &Work::nodes(1));
+    }
+
+    async fn finish_jobs(&self) {
+        self.0.world().head.cancel(|job| !job.hosts.is_empty());
+    }
+
+    async fn hold(&self, member: &Member) -> bool {
+        self.0.world().hold(&member.id, true);
+        true
+    }
+}

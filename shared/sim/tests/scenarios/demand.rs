@@ -1,0 +1,187 @@
+//! What is launched for what waits. Which jobs count as demand is tested on the real schedulers.
+
+use headcount_core::{model::Spread, units::Resources};
+
+use super::*;
+
+/// The fleet that these jobs get from these pools.
+fn fleet_for(pools: &str, copies: u32, work: &Work) -> String {
+    let mut story = cluster(pools);
+    story.submit(copies, work);
+    story.wait("2m");
+    story.fleet()
+}
+
+#[test]
+fn a_large_array_gets_the_whole_pool_in_one_pass() {
+    let mut story = cluster("cpu: {max_nodes: 50}");
+    story.submit(400, &Work::cpus(1));
+    story.until("15s", |story| story.alive() > 0);
+    assert_eq!(story.alive(), 50);
+    assert_says(
+        &story.waits(),
+        "200 jobs (cpus=1 in batch): pool cpu's max_nodes of 50 is reached",
+    );
+}
+
+#[test]
+fn a_job_that_fits_nothing_starts_nothing_and_stalls_nothing() {
+    let mut story = cluster("cpu: {max_nodes: 2}");
+    for work in [
+        Work::cpus(64),
+        Work::nodes(3),
+        Work::cpus(1).in_queue("other"),
+        Work::cpus(1).lasting(time("1m")),
+    ] {
+        story.submit(1, &work);
+    }
+    story.wait("20m");
+    assert_eq!((story.launched(), story.alive(), story.finished()), (1, 0, 1));
+    for why in [
+        "no instance type in its pools is large enough",
+        "needs 3 nodes at once",
+        "no pool has its queue",
+    ] {
+        assert_says(&story.waits(), why);
+    }
+}
+
+#[test]
+fn a_job_that_the_scheduler_will_not_start_is_set_aside() {
+    let mut story = cluster("cpu: {max_nodes: 10, idle_timeout: 1m}");
+    story.submit(10, &Work { stuck: true, ..job("1m") });
+    story.wait("6h");
+    assert!(story.launched() <= 10 + 6, "{}", story.launched());
+    assert_says(&story.waits(), "did not start");
+}
+
+#[test]
+fn free_room_on_the_users_own_hosts_is_used_first() {
+    let mut story = cluster("cpu: {max_nodes: 10}");
+    story.world().add_other_host("workstation", Resources::new(8, 8192, 0));
+    story.submit(12, &Work::cpus(1).lasting(time("5m")));
+    story.wait("30m");
+    assert_eq!((story.launched(), story.hosts()), (1, vec!["workstation".into()]));
+}
+
+#[test]
+fn jobs_are_packed_by_memory() {
+    let work = Work::cpus(1).with("memory_mib", 40 * 1024);
+    assert_eq!(
+        fleet_for("big: {max_nodes: 9, aws: {instance_types: [r5.2xlarge]}}", 2, &work),
+        "2 on-demand r5.2xlarge"
+    );
+}
+
+#[test]
+fn usable_memory_is_learnt_from_one_undersized_launch() {
+    let mut story = cluster("cpu: {max_nodes: 4, aws: {instance_types: [m5.xlarge, r5.xlarge]}}");
+    for round in 1..=2 {
+        story.submit(1, &Work::cpus(1).with("memory_mib", 16_000).lasting(time("1m")));
+        story.until("25m", |story| story.finished() == round && story.alive() == 0);
+    }
+    assert_eq!(story.launched(), 3);
+}
+
+#[test]
+fn a_cpu_is_a_thread_unless_the_pool_says_otherwise() {
+    let pool =
+        |name, more| format!("cpu: {{max_nodes: 9, aws: {{instance_types: [{name}], {more}}}}}");
+    let fleet = |name, more| fleet_for(&pool(name, more), 16, &Work::cpus(1));
+    assert_eq!(fleet("c5.2xlarge", ""), "2 on-demand c5.2xlarge");
+    assert_eq!(fleet("c5.2xlarge", "threads_per_core: 1"), "4 on-demand c5.2xlarge");
+    assert_eq!(fleet("c7a.2xlarge", "threads_per_core: 1"), "2 on-demand c7a.2xlarge");
+}
+
+#[test]
+fn gpu_machines_take_cpu_work_only_when_nothing_else_may() {
+    let gpu =
+        "gpu: {max_nodes: 4, priority: 9, aws: {instance_types: [g4dn.xlarge, g4dn.12xlarge]}}";
+    let both = format!("{gpu}, cpu: {{max_nodes: 4}}");
+    assert_eq!(fleet_for(&both, 1, &Work::cpus(1)), "1 on-demand c5.xlarge");
+    assert_eq!(fleet_for(gpu, 1, &Work::cpus(1)), "1 on-demand g4dn.xlarge");
+    assert_eq!(fleet_for(&both, 1, &Work::cpus(1).with("gpus", 4)), "1 on-demand g4dn.12xlarge");
+}
+
+#[test]
+fn the_cheapest_mix_that_fits_is_bought() {
+    let pools = "cpu: {max_nodes: 9, aws: {instance_types: [c5.large, m5.xlarge, c5.2xlarge]}}";
+    assert_eq!(
+        fleet_for(pools, 18, &Work::cpus(1)),
+        "2 on-demand c5.2xlarge, 1 on-demand c5.large"
+    );
+    let discounted =
+        pools.replace("max_nodes: 9", "max_nodes: 9, price_per_hour: {m5.xlarge: 0.01}");
+    assert_eq!(fleet_for(&discounted, 18, &Work::cpus(1)), "5 on-demand m5.xlarge");
+}
+
+#[test]
+fn a_pool_of_higher_priority_fills_first() {
+    let pools = "cheap: {max_nodes: 9}, reserved: {max_nodes: 2, priority: 1, aws: {instance_types: [m5.xlarge]}}";
+    assert_eq!(fleet_for(pools, 3, &job("1h")), "1 on-demand c5.xlarge, 2 on-demand m5.xlarge");
+}
+
+#[test]
+fn ranks_that_must_be_together_get_one_large_machine() {
+    let mut work = Work::cpus(2);
+    (work.shape.ranks, work.shape.spread) = (4, Spread::Together);
+    let pools = "cpu: {max_nodes: 9, aws: {instance_types: [c5.large, m5.2xlarge]}}";
+    assert_eq!(fleet_for(pools, 1, &work), "1 on-demand m5.2xlarge");
+}
+
+#[test]
+fn demand_at_the_clusters_cap_frees_another_pools_idle_nodes() {
+    let mut story = cluster(
+        "a: {max_nodes: 2, idle_timeout: 1h}, b: {max_nodes: 2, queues: [b]}\nmax_nodes: 2",
+    )
+    .with_busy_nodes(2, "1m");
+    story.wait("2m");
+    story.submit(1, &job("1m").in_queue("b"));
+    story.until("6m", |story| story.finished() == 3);
+    assert_eq!((story.alive(), story.launched()), (2, 3));
+}
+
+#[test]
+fn each_pool_has_its_own_idle_timeout() {
+    let mut story = cluster(
+        "cpu: {max_nodes: 1, idle_timeout: 30m}, gpu: {max_nodes: 1, idle_timeout: 1m, queues: [gpu], aws: {instance_types: [g5.xlarge]}}",
+    );
+    story.submit(1, &job("1m").in_queue("gpu"));
+    story = story.with_busy_nodes(1, "1m");
+    story.wait("5m");
+    assert_eq!(story.fleet(), "1 on-demand c5.xlarge");
+}
+
+#[test]
+fn spare_nodes_stay_idle_beside_the_work_within_the_cap() {
+    let mut story = cluster("cpu: {max_nodes: 4, spare_nodes: 2}");
+    for (jobs, nodes) in [(0, 2), (1, 3), (2, 4)] {
+        story.submit(jobs, &job("2h"));
+        story.wait("20m");
+        assert_eq!(story.alive(), nodes);
+    }
+}
+
+#[test]
+fn a_schedule_follows_the_wall_clock_across_daylight_saving() {
+    let schedule =
+        "{days: [mon-fri], from: '08:00', to: '20:00', timezone: America/New_York, spare_nodes: 2}";
+    let mut story = cluster(&format!(
+        "cpu: {{max_nodes: 4, schedules: [{schedule}]}}\nagent: {{poll_interval: 30s}}"
+    ));
+    // The clocks go forward on Sunday the 8th.
+    let expected = [
+        ("02T12:55", 0),
+        ("02T13:02", 2),
+        ("03T00:55", 2),
+        ("03T01:05", 0),
+        ("07T15:00", 0),
+        ("09T11:55", 0),
+        ("09T12:02", 2),
+    ];
+    for (utc, nodes) in expected {
+        let gap = Duration::between(story.world().now, format!("2026-03-{utc}Z").parse().unwrap());
+        story.run(gap).unwrap();
+        assert_eq!(story.alive(), nodes, "at {utc}");
+    }
+}

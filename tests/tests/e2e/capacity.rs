@@ -1,0 +1,81 @@
+//! Scarcity, spot machines, and stopping in place of terminating.
+
+use anyhow::Result;
+use headcount_core::model::State;
+use headcount_tests::{Cluster, Job, Kind, event};
+use serde_json::json;
+
+use crate::on;
+
+on!(a_sold_out_type_falls_back_to_the_next: command = Command);
+async fn a_sold_out_type_falls_back_to_the_next(kind: Kind) -> Result<()> {
+    let pool = "cpu: {max_nodes: 1, capacity_type: [spot, on-demand], aws: {instance_types: [c5.xlarge, m5.xlarge]}}";
+    let cluster = Cluster::start(kind, pool).await?;
+    let faults = json!({"sold_out": ["c5.xlarge"], "spot_sold_out": ["m5.xlarge"]});
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    client
+        .put(cluster.cloud.ec2.url() + "/_faults")
+        .json(&faults)
+        .send()
+        .await?
+        .error_for_status()?;
+
+    cluster.head.submit(Job::new("echo >>finished")).await?;
+    cluster.until_lines("finished", 1).await?;
+    let node = &cluster.json("nodes").await?[0];
+    assert_eq!(
+        (&node["instance_type"], &node["capacity_type"]),
+        (&json!("m5.xlarge"), &json!("on-demand"))
+    );
+    assert_eq!(node["price_per_hour"], 0.192);
+    assert!(
+        cluster.headcount(&["status"]).await?.contains("spot c5.xlarge is sold out in us-east-1a")
+    );
+    Ok(())
+}
+
+on!(a_spot_interruption_gets_a_replacement_first_and_a_rerun_after: slurm = Slurm);
+async fn a_spot_interruption_gets_a_replacement_first_and_a_rerun_after(kind: Kind) -> Result<()> {
+    let cluster =
+        Cluster::start(kind, "cpu: {max_nodes: 2, capacity_type: spot, idle_timeout: 20s}").await?;
+    cluster
+        .head
+        .submit(Job { nodes: 1, ..Job::new("echo >>started; until [ -e go ]; do sleep 0.2; done") })
+        .await?;
+    cluster.until_lines("started", 1).await?;
+    let doomed = cluster.in_state(State::Running);
+
+    let detail = json!({"instance-id": doomed[0], "instance-action": "terminate"});
+    cluster
+        .send_event(&event("EC2 Spot Instance Interruption Warning", &detail).to_string())
+        .await?;
+    let is_prepared = async || {
+        let states = cluster.head.run("sinfo -h -N -o %T | sort").await.unwrap_or_default();
+        states == "draining\nidle\n"
+    };
+    cluster.until("the host to close and its replacement to open", is_prepared).await?;
+
+    cluster.terminate(&doomed);
+    cluster.until_lines("started", 2).await?;
+    assert_eq!(cluster.launched(), 2);
+    Ok(())
+}
+
+on!(a_stopped_node_is_started_for_the_next_job: slurm = Slurm);
+async fn a_stopped_node_is_started_for_the_next_job(kind: Kind) -> Result<()> {
+    let pool = "cpu: {max_nodes: 1, on_idle: stop, idle_timeout: 1s, setup_commands: ['echo set up >>/etc/motd']}";
+    let cluster = Cluster::start(kind, pool).await?;
+    let job = Job::new("grep -c 'set up' /etc/motd >>finished");
+    cluster.head.submit(job).await?;
+    cluster.until("the node to stop", async || cluster.in_state(State::Stopped).len() == 1).await?;
+    assert_eq!(cluster.head.hosts().await?.len(), 0);
+
+    cluster.head.submit(job).await?;
+    cluster.until_lines("finished", 2).await?;
+    assert_eq!((cluster.head.lines("finished"), cluster.launched()), (vec!["1".into(); 2], 1));
+
+    cluster.headcount(&["stop", "--wait"]).await?;
+    cluster.until_empty().await?;
+    crate::policy::check_calls(&cluster, &["StartInstances"]);
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Which of a real scheduler's jobs count as demand, and in what shape.
+
+use anyhow::Result;
+use headcount_core::{
+    model::HostState,
+    ports::{Member, Verb, View},
+    units::join,
+};
+use headcount_tests::{Bench, Kind, wait_for};
+
+use crate::on;
+
+const POOLS: &str = "cpu: {max_nodes: 4, features: [fast]}
+                     gpu: {max_nodes: 2, aws: {instance_types: [g4dn.xlarge]}}";
+
+fn demand(view: &View) -> String {
+    let jobs = view.jobs.iter().map(|job| match job.shape.ranks {
+        1 => format!("{} of {}", job.count, job.shape),
+        _ => format!("{} of {} {:?}", job.count, job.shape, job.shape.spread),
+    });
+    join(
+        jobs.chain(view.blocked.iter().map(|(why, count)| format!("{count} blocked: {why}"))),
+        "; ",
+    )
+}
+
+/// Submits each alone, and compares what the adapter makes of it once the scheduler has had a look.
+async fn check(bench: &Bench, submit: &str, cancel: &str, cases: &[(&str, &str)]) -> Result<()> {
+    let mut wrong = vec![];
+    for (options, expected) in cases {
+        bench.head.run(&submit.replace("OPTIONS", options)).await?;
+        let mut seen = String::new();
+        let settles = wait_for("the demand", 20, async || {
+            seen = bench
+                .scheduler
+                .observe(&[])
+                .await
+                .map_or_else(|error| error.0, |view| demand(&view));
+            (seen == *expected).then_some(())
+        });
+        if settles.await.is_err() {
+            wrong.push(format!("{options}: {seen}"));
+        }
+        bench.head.run(cancel).await?;
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    Ok(())
+}
+
+async fn join_node(bench: &Bench, pool: &str) -> Result<[Member; 1]> {
+    let node = [bench.launch(pool)];
+    let is_open = async || {
+        bench.scheduler.apply(Verb::Open, &node).await;
+        let host = bench.scheduler.observe(&node).await.ok()?.hosts.remove(&node[0].id)?;
+        (host.state == HostState::Open && host.healthy).then_some(())
+    };
+    wait_for("a node to join", 120, is_open).await?;
+    Ok(node)
+}
+
+on!(sbatch_options_become_shapes: slurm = Slurm);
+async fn sbatch_options_become_shapes(kind: Kind) -> Result<()> {
+    let bench = Bench::start(kind, POOLS).await?;
+    let cases = [
+        ("", "1 of cpus=1 memory_mib=500 in batch"),
+        ("-c 4 --mem=6G", "1 of cpus=4 memory_mib=6144 in batch"),
+        ("-c 2 --mem-per-cpu=1G", "1 of cpus=2 memory_mib=2048 in batch"),
+        ("--mem=0", "1 of cpus=1 exclusive in batch"),
+        ("--exclusive", "1 of cpus=1 memory_mib=500 exclusive in batch"),
+        ("-N 3", "1 of 3 × cpus=1 memory_mib=500 in batch Distinct"),
+        ("-N 2 --ntasks-per-node=4 --mem=1G", "1 of 2 × cpus=4 memory_mib=1024 in batch Distinct"),
+        ("-n 12", "1 of 12 × cpus=1 memory_mib=500 in batch Compact"),
+        ("--gres=gpu:1", "1 of cpus=1 memory_mib=500 gpus=1 in batch"),
+        ("--gpus=t4:1", "1 of cpus=1 memory_mib=500 gpus=1 gpus:t4=1 in batch"),
+        ("-C 'fast|gpu'", "1 of cpus=1 memory_mib=500 with fast|gpu in batch"),
+        ("-a 3,5-11:2", "5 of cpus=1 memory_mib=500 in batch"),
+        ("-a 1-190%2", "2 of cpus=1 memory_mib=500 in batch; 188 blocked: its array's limit"),
+        ("-a 1-100 -L solver", "2 of cpus=1 memory_mib=500 in batch; 98 blocked: licences"),
+        ("-H", "1 blocked: JobHeldUser"),
+        ("--begin=tomorrow", "1 blocked: BeginTime"),
+        (
+            "-d afterok:$(sbatch -H --parsable --wrap true)",
+            "1 blocked: Dependency; 1 blocked: JobHeldUser",
+        ),
+    ];
+    check(&bench, "sbatch -o /dev/null OPTIONS --wrap true", "scancel -u root", &cases).await?;
+
+    // A GPU job runs on a GPU node, and a host of the user's own is room but never ours.
+    let node = join_node(&bench, "gpu").await?;
+    bench.head.run("sbatch -W -o out --gres=gpu:1 --wrap 'echo $CUDA_VISIBLE_DEVICES'").await?;
+    assert_eq!(bench.head.lines("out"), ["0"]);
+    bench
+        .head
+        .run(
+            "setsid slurmd -Z -N bench --conf 'CPUs=2 RealMemory=1000 Feature=cpu' >/dev/null 2>&1",
+        )
+        .await?;
+    bench.scheduler.apply(Verb::Evict, &[Member::stray("bench".into())]).await;
+    let is_listed = async || {
+        bench.scheduler.observe(&node).await.ok().filter(|view| view.other_hosts.len() == 1)
+    };
+    let view = wait_for("the user's host", 60, is_listed).await?;
+    assert_eq!(view.other_hosts[0].free.to_string(), "cpus=2 memory_mib=1000");
+    assert_eq!(
+        view.hosts[&node[0].id].free.to_string(),
+        "cpus=4 memory_mib=15564 gpus=1 gpus:t4=1"
+    );
+    Ok(())
+}
+
+on!(qsub_options_become_shapes: grid_engine = GridEngine);
+async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
+    let bench = Bench::start(kind, POOLS).await?;
+    let set_up = "qconf -sc | sed -E 's/^h_vmem .*/h_vmem h_vmem MEMORY <= YES YES 0 0/' >complexes
+        echo 'solver solver INT <= YES YES 0 0' >>complexes
+        echo 'exclusive excl BOOL EXCL YES YES 0 1000' >>complexes
+        qconf -Mc complexes
+        qconf -mattr exechost complex_values solver=4 global";
+    bench.head.run(set_up).await?;
+    let cases = [
+        ("", "1 of cpus=1"),
+        ("-q batch", "1 of cpus=1 in batch"),
+        ("-q batch@@headcount-local.gpu", "1 of cpus=1 with gpu in batch"),
+        ("-pe smp 4 -l h_vmem=1G", "1 of cpus=4 memory_mib=4096"),
+        ("-l mem_free=2G", "1 of cpus=1 memory_mib=2048"),
+        ("-pe fill 6-16", "1 of 6 × cpus=1 Any"),
+        ("-pe 'rob*' 3", "1 of 3 × cpus=1 Any"),
+        ("-pe four 8", "1 of 2 × cpus=4 Distinct"),
+        ("-l gpu=1", "1 of cpus=1 gpus=1"),
+        ("-l fast,excl", "1 of cpus=1 exclusive with fast"),
+        ("-t 5-11:2", "4 of cpus=1"),
+        ("-t 1-190 -tc 2", "2 of cpus=1; 188 blocked: its array's limit"),
+        ("-t 1-100 -l solver=1", "4 of cpus=1; 96 blocked: licences"),
+        ("-h", "1 blocked: a hold or a dependency"),
+        ("-a 203701010000", "1 blocked: its begin time"),
+    ];
+    check(&bench, "qsub -b y -o /dev/null -j y OPTIONS true", "qdel -u root", &cases).await?;
+
+    // A job in error is no demand, and a host without our mark is never touched.
+    let node = join_node(&bench, "gpu").await?;
+    check(
+        &bench,
+        "qsub -b y OPTIONS true",
+        "qdel -u root",
+        &[("-o /no/such/file", "1 blocked: an error")],
+    )
+    .await?;
+    bench.head.run("qconf -aattr queue hostlist head batch").await?;
+    for verb in [Verb::Close, Verb::Evict] {
+        let impostor =
+            Member { address: Some([10, 77, 0, 1].into()), ..Member::stray("head".into()) };
+        assert!(bench.scheduler.apply(verb, &[impostor, node[0].clone()]).await.is_empty());
+    }
+    assert_eq!(bench.head.hosts().await?, ["head"]);
+    let left =
+        bench.head.run("qconf -sq batch; qconf -sh; qconf -shgrp @headcount-local.gpu").await?;
+    assert!(!left.contains("ip-") && !left.contains("headcount-closed"), "{left}");
+    Ok(())
+}

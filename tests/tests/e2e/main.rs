@@ -1,0 +1,25 @@
+//! The real binaries, deployed from the real template, driving real schedulers on the local cloud.
+
+mod capacity;
+mod contracts;
+mod demand;
+mod policy;
+mod scaling;
+mod stack;
+mod template;
+
+/// Makes a module with one test for each scheduler, from an `async fn(Kind) -> Result<()>`.
+macro_rules! on {
+    ($story:ident: $($name:ident = $kind:ident),+) => {
+        mod $story {
+            $(
+                #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+                async fn $name() -> anyhow::Result<()> {
+                    let kind = headcount_tests::Kind::$kind;
+                    if headcount_tests::can_run(kind).await { super::$story(kind).await } else { Ok(()) }
+                }
+            )+
+        }
+    };
+}
+use on;

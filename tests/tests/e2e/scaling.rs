@@ -1,0 +1,103 @@
+//! Jobs are never lost to scaling, and hosts follow their machines.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use headcount_core::model::State;
+use headcount_tests::{Cluster, Job, Kind};
+
+use crate::on;
+
+on!(a_drain_raced_against_submissions_loses_no_job: slurm = Slurm, grid_engine = GridEngine);
+async fn a_drain_raced_against_submissions_loses_no_job(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, "cpu: {max_nodes: 2, idle_timeout: 0s}").await?;
+    let mut jobs = 0;
+    // Each job comes a little later after the last one's end, and so at another step of leaving.
+    for pause in (0..12).map(|step| step * 350) {
+        cluster.head.submit(Job::new("echo >>started; sleep 1.5; echo >>finished")).await?;
+        jobs += 1;
+        cluster.until_lines("finished", jobs).await?;
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+    }
+    cluster.until_empty().await?;
+    assert_eq!(cluster.head.lines("started").len(), jobs, "a job was killed and run again");
+    assert!(cluster.launched() > 1, "no drain ever won");
+    Ok(())
+}
+
+on!(nodes_killed_by_hand_are_replaced_and_their_jobs_rerun: slurm = Slurm, grid_engine = GridEngine);
+async fn nodes_killed_by_hand_are_replaced_and_their_jobs_rerun(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, "cpu: {max_nodes: 2, idle_timeout: 2s}").await?;
+    let job = Job::new("echo >>started; until [ -e go ]; do sleep 0.2; done; echo >>finished");
+    cluster.head.submit(Job { tasks: 2, nodes: 1, ..job }).await?;
+    cluster.until_lines("started", 2).await?;
+
+    // Slow to die, so that they neither give up their addresses nor count as capacity.
+    cluster.faults(|faults| faults.terminate_seconds = 20.0);
+    let (killed, names) = (cluster.in_state(State::Running), cluster.head.hosts().await?);
+    cluster.terminate(&killed);
+    cluster.faults(|faults| faults.terminate_seconds = 1.0);
+    cluster.until_lines("started", 4).await?;
+    assert!(cluster.head.hosts().await?.iter().all(|name| !names.contains(name)));
+
+    cluster.head.run("touch go").await?;
+    cluster.until_empty().await?;
+    assert_eq!((cluster.head.lines("finished").len(), cluster.launched()), (2, 4));
+    Ok(())
+}
+
+on!(a_stopped_head_finds_its_hosts_with_every_event_lost: slurm = Slurm, grid_engine = GridEngine);
+async fn a_stopped_head_finds_its_hosts_with_every_event_lost(kind: Kind) -> Result<()> {
+    let mut cluster = Cluster::start(kind, "cpu: {max_nodes: 4, min_nodes: 2}").await?;
+    let ready = async |cluster: &Cluster| {
+        let nodes = cluster.json("nodes").await.unwrap_or_default();
+        nodes.as_array().into_iter().flatten().filter(|node| node["status"] == "ready").count()
+    };
+    cluster.until("two nodes", async || ready(&cluster).await == 2).await?;
+    let (old, old_names) = (cluster.in_state(State::Running), cluster.head.hosts().await?);
+
+    cluster.faults(|faults| faults.drop_events = true);
+    cluster.kill_agent();
+    cluster.head.run("stop_scheduler").await?;
+    cluster.apply("cpu: {max_nodes: 4, min_nodes: 4}").await?;
+    cluster
+        .until("two more machines", async || cluster.in_state(State::Running).len() == 4)
+        .await?;
+    cluster.apply("cpu: {max_nodes: 4, min_nodes: 2}").await?;
+    cluster.terminate(&old);
+
+    cluster.invoke("reconcile").await?;
+    cluster.head.run("start_scheduler").await?;
+    cluster.start_agent()?;
+    let are_new = async || {
+        let hosts = cluster.head.hosts().await.unwrap_or_default();
+        hosts.len() == 2
+            && hosts.iter().all(|name| !old_names.contains(name))
+            && ready(&cluster).await == 2
+    };
+    cluster.until("the hosts to be the live instances", are_new).await?;
+    cluster.head.submit(Job { nodes: 2, ..Job::new("echo >>finished") }).await?;
+    cluster.until_lines("finished", 1).await?;
+    assert_eq!(cluster.launched(), 4);
+    Ok(())
+}
+
+on!(a_failed_boot_tells_its_last_lines_and_no_secret: slurm = Slurm);
+async fn a_failed_boot_tells_its_last_lines_and_no_secret(kind: Kind) -> Result<()> {
+    let pool = |command: &str| {
+        let mount = "mounts: [{source: none, path: /run/scratch space, type: tmpfs}]";
+        format!(
+            "cpu: {{max_nodes: 1, min_nodes: 1, {mount}, env: {{WORD: it's}}, setup_commands: ['{command}']}}"
+        )
+    };
+    let cluster = Cluster::start(kind, &pool("echo $WORD broken: $MUNGE_KEY; exit 3")).await?;
+    let status = async || cluster.headcount(&["status"]).await.unwrap_or_default();
+    cluster.until("the failure", async || status().await.contains("has failed to boot")).await?;
+    let status = status().await;
+    assert!(status.contains("it's broken: [secret]"), "{status}");
+    assert!(status.contains("setup_commands #1 failed with status 3"), "{status}");
+
+    cluster.apply(&pool("mountpoint /run/scratch\\ space")).await?;
+    cluster.head.submit(Job::new("echo >>finished")).await?;
+    cluster.until_lines("finished", 1).await
+}

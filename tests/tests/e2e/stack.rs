@@ -1,0 +1,129 @@
+//! The functions and their queues.
+
+use anyhow::Result;
+use headcount_core::model::State;
+use headcount_tests::{Cluster, Job, Kind, output};
+use serde_json::json;
+
+use crate::{on, policy};
+
+on!(a_lost_launch_reply_launches_nothing_twice: command = Command);
+async fn a_lost_launch_reply_launches_nothing_twice(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, "cpu: {max_nodes: 9, idle_timeout: 1s}").await?;
+    // Unseen for so long that the launch is sent again.
+    cluster.faults(|faults| (faults.lose_launch_replies, faults.describe_lag_seconds) = (1, 600.0));
+    cluster.head.submit(Job { tasks: 3, nodes: 1, ..Job::new("echo >>finished") }).await?;
+    let sent = || {
+        let calls = cluster.cloud.ec2.state().calls.clone();
+        calls
+            .into_iter()
+            .filter(|call| call.action == "CreateFleet")
+            .map(|call| call.query.0)
+            .collect::<Vec<_>>()
+    };
+    cluster.until("the replay", async || sent().len() == 2).await?;
+    cluster.faults(|faults| faults.describe_lag_seconds = 0.0);
+    cluster.invoke("reconcile").await?;
+
+    cluster.until_lines("finished", 3).await?;
+    cluster.until_empty().await?;
+    assert_eq!(sent(), vec![sent().remove(0); 2]);
+    assert_eq!(cluster.launched(), 3);
+    Ok(())
+}
+
+on!(a_poison_message_is_set_aside_and_its_batch_is_handled: command = Command);
+async fn a_poison_message_is_set_aside_and_its_batch_is_handled(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, "cpu: {max_nodes: 1}").await?;
+    cluster.faults(|faults| faults.drop_events = true);
+    cluster.head.submit(Job::new("echo >>finished")).await?;
+    cluster.until("a machine", async || cluster.in_state(State::Running).len() == 1).await?;
+
+    let ready = json!({"Event": "cfncluster:COMPUTE_READY", "EC2InstanceId": cluster.in_state(State::Running)[0]});
+    cluster.send_event("not JSON").await?;
+    cluster
+        .send_event(&json!({"Type": "Notification", "Message": ready.to_string()}).to_string())
+        .await?;
+    cluster.until_lines("finished", 1).await?;
+
+    let (url, mut dead) = (cluster.queue_url("events-dlq"), vec![]);
+    let is_dead = async || {
+        let receive =
+            ["sqs", "receive-message", "--queue-url", &url, "--max-number-of-messages", "10"];
+        let reply = cluster.cloud.aws.aws(&receive).await.unwrap_or_default();
+        dead.extend(
+            reply["Messages"].as_array().into_iter().flatten().map(|it| it["Body"].clone()),
+        );
+        !dead.is_empty()
+    };
+    cluster.until("a dead letter", is_dead).await?;
+    assert_eq!(dead, ["not JSON"]);
+    Ok(())
+}
+
+on!(a_bad_file_stores_nothing_and_a_second_agent_is_refused: command = Command);
+async fn a_bad_file_stores_nothing_and_a_second_agent_is_refused(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, "cpu: {max_nodes: 1, min_nodes: 1}").await?;
+    let stored = cluster.headcount(&["config"]).await?;
+    let refusal = cluster.apply("cpu: {max_nodes: 2, idle_timout: 1m}").await.unwrap_err();
+    assert!(refusal.to_string().contains("did you mean `idle_timeout`?"));
+    assert_eq!(cluster.headcount(&["config"]).await?, stored);
+
+    cluster
+        .until("a node", async || cluster.head.hosts().await.is_ok_and(|hosts| hosts.len() == 1))
+        .await?;
+    let attempts = [
+        ("agent.lock", true, "holds"),
+        ("other.lock", true, "another agent is running"),
+        ("other.lock", false, "--allow-command"),
+    ];
+    for (lock, allowed, complaint) in attempts {
+        let mut agent = cluster.head.command("headcount");
+        agent
+            .args(["agent", "--lock-file"])
+            .arg(cluster.folder().join(lock))
+            .args(allowed.then_some("--allow-command"));
+        let refusal = output(&mut agent).await.unwrap_err().to_string();
+        assert!(refusal.split_once("failed:").unwrap().1.contains(complaint), "{refusal}");
+    }
+    Ok(())
+}
+
+// This takes six minutes, nearly all asleep: the time that a launch may take to show.
+on!(deleting_the_stack_leaves_no_instance: command = Command);
+async fn deleting_the_stack_leaves_no_instance(kind: Kind) -> Result<()> {
+    let pools = "cpu: {max_nodes: 9, min_nodes: 2, on_idle: stop, idle_timeout: 1s}";
+    let mut cluster = Cluster::start(kind, pools).await?;
+    cluster.head.submit(Job { tasks: 3, nodes: 1, ..Job::new("sleep 2") }).await?;
+    cluster.until("a stopped node", async || cluster.in_state(State::Stopped).len() == 1).await?;
+    let theirs = ["ec2", "run-instances", "--image-id", "ami-0123456789abcdef0", "--count", "1"];
+    let theirs = cluster.cloud.aws.aws(&theirs).await?["Instances"][0]["InstanceId"].clone();
+
+    // A launch whose reply is lost, and whose machine doesn't show yet.
+    cluster.faults(|faults| (faults.lose_launch_replies, faults.describe_lag_seconds) = (1, 100.0));
+    cluster
+        .apply(&format!("{pools}\nmore: {{max_nodes: 1, min_nodes: 1, capacity_type: spot}}"))
+        .await?;
+    cluster.until("one more launch", async || cluster.launched() == 5).await?;
+    cluster.kill_agent();
+    cluster.cloud.aws.delete_stack().await?;
+
+    assert_eq!(
+        (json!(cluster.in_state(State::Running)), cluster.instances()),
+        (json!([theirs]), 1)
+    );
+    assert!(cluster.cloud.ec2.state().templates.is_empty());
+    policy::check_calls(
+        &cluster,
+        &[
+            "CreateFleet",
+            "CreateLaunchTemplate",
+            "DeleteLaunchTemplate",
+            "DescribeSpotPriceHistory",
+            "GetProducts",
+            "StopInstances",
+            "TerminateInstances",
+        ],
+    );
+    Ok(())
+}
