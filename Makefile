@@ -18,13 +18,14 @@ SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/* tests/
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
 
-demo: build tools ## Scale a real scheduler from zero and back; SCHEDULER=slurm, gridengine or command
+demo: build tools $(patsubst %,$(TOOLS)/%/installed,$(filter ray clearml,$(SCHEDULER))) ## Scale from zero and back; SCHEDULER=slurm, gridengine, ray, clearml or command
 	@bash tests/machine/packages.sh $(SCHEDULER)
 	@$(BIN)/local-cloud demo $(SCHEDULER)
 
-test: build tools ## Run every test
+test: build tools $(TOOLS)/ray/installed $(TOOLS)/clearml/installed ## Run every test
 	@bash tests/machine/packages.sh slurm gridengine
 	cargo test $(ALL) --no-fail-fast -- --test-threads 4
+	$(MAKE) soak SEEDS=2000
 
 soak: ## Run SEEDS simulations, from FIRST_SEED on
 	cargo run --locked --release -p headcount-sim --bin soak -- $(SEEDS) $(FIRST_SEED)

@@ -16,6 +16,8 @@ mount -t overlay overlay -o "lowerdir=/var/lib,upperdir=$DISK/var/lib,workdir=$D
 mount --bind "$DISK/var/log" /var/log
 mount --bind "$DISK/var/spool" /var/spool
 mount -t tmpfs -o mode=755 tmpfs /run
+# Every node gets the same gres.conf, and slurmd dies if a file that it names is missing.
+mknod /run/gpu0 c 1 3
 
 if [ ! -e "$DISK/installed" ]; then
     # None of this machine's own names, keys or settings, and no DNS.
@@ -23,7 +25,7 @@ if [ ! -e "$DISK/installed" ]; then
     echo "127.0.0.1 localhost" >/etc/hosts
     printf 'passwd: files\ngroup: files\nhosts: files\nservices: files\n' >/etc/nsswitch.conf
 fi
-PATH=$HERE/bin:$PATH
+PATH=/run/bin:$HERE/bin:$PATH
 
 # start_head SCRIPT
 start_head() {
@@ -45,8 +47,6 @@ start_instance() {
     export AWS_EC2_METADATA_SERVICE_ENDPOINT=http://127.0.0.1:$1
     sed "s/^MemTotal:.*/MemTotal: $2 kB/" /proc/meminfo >/run/meminfo
     mount --bind /run/meminfo /proc/meminfo
-    # Every node gets the same gres.conf, and slurmd dies if a file that it names is missing.
-    mknod /run/gpu0 c 1 3
 
     # As cloud-init and systemd would: user data on the first boot, enabled units on later ones.
     if [ -e "$DISK/installed" ]; then

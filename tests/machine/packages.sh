@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs real schedulers for the local cloud, where it can: packages.sh slurm|gridengine|command...
+# Installs real schedulers for the local cloud, where it can: packages.sh SCHEDULER...
 set -euo pipefail
 
 wanted=()
@@ -7,6 +7,7 @@ for scheduler in "$@"; do
     case $scheduler in
     slurm) wanted+=(slurmctld slurmd slurm-client munge iproute2 curl) ;;
     gridengine) wanted+=(gridengine-master gridengine-exec gridengine-client iproute2 curl) ;;
+    ray | clearml) wanted+=(iproute2 curl) ;;
     esac
 done
 if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then exit 0; fi

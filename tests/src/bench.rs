@@ -8,7 +8,7 @@ use headcount_core::{
     config::Config,
     model::{Catalogue, Stock},
     ports::{Member, PoolShapes, Scheduler},
-    units::PoolId,
+    units::{NodeId, PoolId},
 };
 use headcount_sim::region::{Fleet, Place, catalogue};
 use jiff::Timestamp;
@@ -21,7 +21,7 @@ pub struct Bench {
     pub head: Arc<Head>,
     pub cloud: LocalCloud,
     config: Config,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Bench {
@@ -31,9 +31,12 @@ impl Bench {
         let cloud = LocalCloud::undeployed(folder.path(), kind).await?;
         let head = cloud.head.clone().context("there is no head")?;
         let config = Config::parse("bench", head.cluster_file(pools).as_bytes())?;
-        let scheduler =
-            headcount_schedulers::connect(&config.scheduler, &config.cluster, head.shell());
-        let bench = Self { scheduler, head, cloud, config, _folder: folder };
+        let scheduler = headcount_schedulers::connect(
+            &head.seen_from_outside(config.scheduler.clone()).await?,
+            &config.cluster,
+            head.shell(),
+        )?;
+        let bench = Self { scheduler, head, cloud, config, folder };
 
         let shapes = bench.config.pools.iter().map(|(id, pool)| PoolShapes {
             id: id.clone(),
@@ -50,6 +53,12 @@ impl Bench {
         let pool = &self.config.pools[id];
         let stock = catalogue::stock(pool).expect("the local cloud has the pool's types");
         Catalogue::new(id.clone(), pool, stock, Timestamp::now()).stock
+    }
+
+    /// A file in a machine's `/var/log`.
+    pub fn log(&self, id: &NodeId, name: &str) -> Option<String> {
+        let disk = self.folder.path().join("instances").join(id.as_str());
+        std::fs::read_to_string(disk.join("var/log").join(name)).ok()
     }
 
     /// Starts a machine with its pool's real user data.
@@ -77,6 +86,7 @@ impl Bench {
             size: listing.size.clone(),
             features: self.config.pools[&pool].features.clone(),
             pool: Some(pool),
+            joined: false,
             id,
         }
     }

@@ -41,7 +41,7 @@ impl Cluster {
             let listing = match kind {
                 Kind::Slurm => "scontrol -F show nodes | grep FUTURE",
                 Kind::GridEngine => "qconf -sq batch | grep 'hostlist.*@headcount'",
-                Kind::Command => "true",
+                Kind::Ray | Kind::ClearMl | Kind::Command => "true",
             };
             cluster.head.run(listing).await.ok()
         };
@@ -88,23 +88,13 @@ impl Cluster {
 
     /// Runs one pass of a function, as its schedule would.
     pub async fn invoke(&self, function: &str) -> Result<()> {
-        let url = format!(
-            "http://127.0.0.1:{}/2015-03-31/functions/headcount-{CLUSTER}-{function}/invocations",
-            self.cloud.aws.port
-        );
-        let reply = reqwest::Client::builder()
-            .no_proxy()
-            .build()?
-            .post(url)
-            .body("{}")
-            .send()
-            .await?
-            .error_for_status()?;
-        anyhow::ensure!(
-            !reply.headers().contains_key("x-amz-function-error"),
-            "{}",
-            reply.text().await?
-        );
+        let name = format!("headcount-{CLUSTER}-{function}");
+        let reply = self
+            .cloud
+            .aws
+            .aws(&["lambda", "invoke", "--function-name", &name, "--payload", "{}", "/dev/null"])
+            .await?;
+        anyhow::ensure!(reply["FunctionError"].is_null(), "{function} failed");
         Ok(())
     }
 
@@ -151,7 +141,7 @@ impl Cluster {
         .await
     }
 
-    /// How many instances EC2 has that are not terminated.
+    /// How many instances EC2 has that are not terminated, or about to be.
     pub fn instances(&self) -> usize {
         self.cloud
             .ec2
@@ -159,7 +149,7 @@ impl Cluster {
             .region
             .instances
             .values()
-            .filter(|it| it.state() < State::Gone)
+            .filter(|it| it.state() < State::Terminating)
             .count()
     }
 

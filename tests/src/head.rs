@@ -8,20 +8,34 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use headcount_core::ports::Member;
+use headcount_core::{config::Scheduler, ports::Member, units::join};
 use headcount_schedulers::Shell;
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::{MiniStack, checkout, machine::Machine, output, wait_for};
+use crate::{
+    ClearMlServer, MiniStack, checkout, clearml, machine::Machine, output, tools, wait_for,
+};
 
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+const RAY_PORT: u16 = 6379;
+const CLEARML_PORT: u16 = 8008;
+
+/// What the head has in its environment. Nodes fetch them from SSM.
+pub(crate) const SECRETS: [(&str, &str); 3] = [
+    ("RAY_AUTH_TOKEN", "local-token"),
+    ("CLEARML_API_ACCESS_KEY", clearml::KEY),
+    ("CLEARML_API_SECRET_KEY", clearml::SECRET),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
 pub enum Kind {
     Slurm,
     GridEngine,
+    Ray,
+    /// The real worker, and a stand-in for the server.
+    ClearMl,
     /// A toy scheduler, through the `command` protocol. It needs neither root nor packages.
     Command,
 }
@@ -34,9 +48,11 @@ impl Kind {
             Self::GridEngine => {
                 &["/usr/lib/gridengine/sge_qmaster", "/usr/lib/gridengine/sge_execd"]
             }
+            Self::Ray => &["ray/bin/ray"],
+            Self::ClearMl => &["clearml/bin/clearml-agent"],
             Self::Command => return None,
         };
-        if let Some(program) = programs.iter().find(|program| !Path::new(program).exists()) {
+        if let Some(program) = programs.iter().find(|program| !tools().join(program).exists()) {
             return Some(format!("{program} is not installed"));
         }
         let probe = output(Command::new("unshare").args([
@@ -72,6 +88,7 @@ pub struct Head {
     pub kind: Kind,
     aws: Arc<MiniStack>,
     machine: Option<Machine>,
+    pub clearml: ClearMlServer,
     /// Every machine sees this folder.
     pub work: PathBuf,
 }
@@ -80,23 +97,75 @@ impl Head {
     pub(crate) async fn start(kind: Kind, aws: Arc<MiniStack>, folder: &Path) -> Result<Self> {
         let obstacle = kind.obstacle().await;
         ensure!(obstacle.is_none(), "{kind:?} can't run here: {}", obstacle.unwrap_or_default());
-        let mut head = Self { kind, aws, machine: None, work: folder.join("work") };
+        let mut head = Self {
+            kind,
+            aws,
+            machine: None,
+            clearml: ClearMlServer::default(),
+            work: folder.join("work"),
+        };
         fs::create_dir_all(&head.work)?;
         let script = match kind {
             Kind::Slurm => "slurm.sh",
             Kind::GridEngine => "gridengine.sh",
+            Kind::Ray => "ray.sh",
+            Kind::ClearMl => "clearml.sh",
             Kind::Command => return Ok(head),
         };
         let disk = folder.join("head");
+        for (name, value) in Self::secrets(kind) {
+            let name = format!("/headcount/local/{name}");
+            head.aws
+                .aws(&[
+                    "ssm",
+                    "put-parameter",
+                    "--type",
+                    "SecureString",
+                    "--name",
+                    &name,
+                    "--value",
+                    value,
+                ])
+                .await?;
+        }
         let mut machine = Machine::power_on(&head.aws, &disk, "head", ADDRESS).await?;
-        machine.boot(&format!("start_head {script}")).await?;
+        machine
+            .boot(&format!(
+                "{} start_head {script}",
+                join(Self::secrets(kind).map(|(name, value)| format!("{name}={value}")), " ")
+            ))
+            .await?;
         let is_ready = async || machine.root().join("run/ready").exists().then_some(());
         let ready = wait_for("the head", 120, is_ready).await;
         ready.map_err(|error| {
             error.context(fs::read_to_string(disk.join("console")).unwrap_or_default())
         })?;
+        if kind == Kind::ClearMl {
+            let server = axum::serve(machine.listen(ADDRESS, CLEARML_PORT)?, head.clearml.routes());
+            machine.services.spawn(async { drop(server.await) });
+        }
         head.machine = Some(machine);
         Ok(head)
+    }
+
+    fn secrets(kind: Kind) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let prefix = format!("{kind:?}_").to_uppercase();
+        SECRETS.into_iter().filter(move |(name, _)| name.starts_with(&prefix))
+    }
+
+    /// The settings by which an adapter outside the head reaches its scheduler.
+    pub async fn seen_from_outside(&self, mut settings: Scheduler) -> Result<Scheduler> {
+        match (&mut settings, &self.machine) {
+            (Scheduler::Ray { address }, Some(machine)) => {
+                *address = format!("127.0.0.1:{}", machine.expose(ADDRESS, RAY_PORT).await?);
+            }
+            (Scheduler::ClearMl(server), Some(machine)) => {
+                server.address =
+                    format!("http://127.0.0.1:{}", machine.expose(ADDRESS, CLEARML_PORT).await?);
+            }
+            _ => {}
+        }
+        Ok(settings)
     }
 
     /// A cluster file for this head. `pools` is the body of its `pools:`.
@@ -106,19 +175,30 @@ impl Head {
             Kind::GridEngine => {
                 json!({"kind": "gridengine", "address": ADDRESS, "root": self.sge_root()})
             }
+            Kind::Ray => json!({"kind": "ray", "address": ADDRESS}),
+            Kind::ClearMl => {
+                json!({"kind": "clearml", "address": format!("http://{ADDRESS}:{CLEARML_PORT}")})
+            }
             Kind::Command => {
                 json!({"kind": "command", "command": [toy(), self.work.join("toy.json")]})
             }
         };
-        let secrets =
-            if self.kind == Kind::Slurm { "MUNGE_KEY: 'ssm:/headcount/local/munge'" } else { "" };
+        let secrets = match self.kind {
+            Kind::Slurm => "MUNGE_KEY: 'ssm:/headcount/local/munge'".to_owned(),
+            kind => join(
+                Self::secrets(kind)
+                    .map(|(name, _)| format!("{name}: 'ssm:/headcount/local/{name}'")),
+                ", ",
+            ),
+        };
+        let queues = if self.kind == Kind::Ray { "" } else { "batch" };
         format!(
             "version: 1
 cluster: local
 scheduler: {scheduler}
 agent: {{poll_interval: 1s}}
 defaults:
-  queues: [batch]
+  queues: [{queues}]
   secrets: {{{secrets}}}
   aws: {{instance_types: [c5.xlarge], subnets: [subnet-0a1, subnet-0b2], image: ami-0123456789abcdef0}}
 pools:
@@ -137,13 +217,17 @@ pools:
             Some(machine) => machine.command(&self.aws, program),
             None => self.aws.command(program),
         };
-        command.env("SGE_ROOT", self.sge_root()).env("SGE_CELL", "default");
+        command
+            .env("SGE_ROOT", self.sge_root())
+            .env("SGE_CELL", "default")
+            .envs(Self::secrets(self.kind));
         command
     }
 
     /// For an adapter outside the head to run its commands in it.
     pub fn shell(&self) -> Shell {
-        Shell::through(self.machine.as_ref().map(Machine::enter).unwrap_or_default())
+        let shell = Shell::through(self.machine.as_ref().map(Machine::enter).unwrap_or_default());
+        Self::secrets(self.kind).fold(shell, |shell, (name, value)| shell.with(name, value))
     }
 
     /// Runs shell on the head, in the work folder. `start_scheduler` and `stop_scheduler` are there.
@@ -171,6 +255,15 @@ pools:
                 format!("-pe four {}", nodes * 4),
                 "-h",
             ),
+            // Neither can hold a job, and a ClearML task always has one machine.
+            Kind::Ray | Kind::ClearMl if held => return Ok(()),
+            Kind::Ray => {
+                ("submit".into(), format!("--tasks {tasks}"), format!("--nodes {nodes}"), "")
+            }
+            Kind::ClearMl => {
+                (0..tasks).for_each(|_| self.clearml.submit("batch", &path));
+                return Ok(());
+            }
             Kind::Command => {
                 let program = format!("'{}' toy.json submit", toy().display());
                 (program, format!("--tasks {tasks}"), format!("--nodes {nodes} --cpus 4"), "--held")
@@ -186,6 +279,8 @@ pools:
         let listing = match self.kind {
             Kind::Slurm => "sinfo -h -N -o %N | sort -u".to_owned(),
             Kind::GridEngine => "qconf -sel | grep -v ^headcount- || true".to_owned(),
+            Kind::Ray => "drive hosts".to_owned(),
+            Kind::ClearMl => return Ok(self.clearml.workers()),
             Kind::Command => format!("'{}' toy.json hosts", toy().display()),
         };
         Ok(self.run(&listing).await?.lines().map(str::to_owned).collect())
@@ -197,6 +292,7 @@ pools:
         let command = match self.kind {
             Kind::Slurm => format!("scontrol update nodename={id} state=drain reason=disk"),
             Kind::GridEngine => format!("qmod -d '*@{}'", hostname.as_deref().unwrap_or_default()),
+            Kind::Ray | Kind::ClearMl => return Ok(false),
             Kind::Command => format!(
                 "echo '{}' | '{}' toy.json hold",
                 json!({"nodes": [member]}),

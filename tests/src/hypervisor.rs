@@ -1,6 +1,6 @@
 //! Follows the region's changes of state: sends their events, and powers machines on and off.
 
-use std::{collections::BTreeMap, fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fs, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{
@@ -99,7 +99,10 @@ impl Hypervisor {
         let mut machine = Machine::power_on(&self.aws, &disk, &name, address).await?;
         fs::write(disk.join("user-data"), &*user_data)?;
         head.plug_in(machine.pid()).await?;
-        let metadata = axum::serve(machine.listen(METADATA_PORT)?, metadata(id, address));
+        let metadata = axum::serve(
+            machine.listen(Ipv4Addr::LOCALHOST, METADATA_PORT)?,
+            metadata(id, kind.name, address),
+        );
         machine.services.spawn(async { drop(metadata.await) });
         // A real kernel keeps some of the memory for itself.
         let memory_kib = kind.memory_mib * 1024 * 95 / 100;
@@ -110,10 +113,11 @@ impl Hypervisor {
 }
 
 /// IMDSv2: nothing is told without a token.
-fn metadata(id: &NodeId, address: std::net::Ipv4Addr) -> Router {
+fn metadata(id: &NodeId, instance_type: &str, address: Ipv4Addr) -> Router {
     const TOKEN: &str = "local-token";
     let facts = BTreeMap::from([
         ("instance-id", id.to_string()),
+        ("instance-type", instance_type.to_owned()),
         ("local-ipv4", address.to_string()),
         ("placement/region", REGION.to_owned()),
     ]);

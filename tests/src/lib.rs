@@ -2,6 +2,7 @@
 //! `make up`, `make demo` and the end-to-end tests all run on it.
 
 mod bench;
+pub mod clearml;
 mod cloud;
 mod cluster;
 pub mod ec2;
@@ -18,6 +19,7 @@ use std::{
 
 pub use crate::{
     bench::Bench,
+    clearml::ClearMlServer,
     cloud::LocalCloud,
     cluster::Cluster,
     head::{Head, Job, Kind},

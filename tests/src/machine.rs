@@ -1,9 +1,9 @@
 //! A machine: its own network, host name, processes, and copy-on-write `/etc` and `/var`.
 //! It has no route out, and reaches the local cloud through its own loopback.
 
-use std::{fs, net::Ipv4Addr, os::fd::AsFd, path::Path};
+use std::{fs, io, net::Ipv4Addr, os::fd::AsFd, path::Path};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::{
     io::AsyncWriteExt,
@@ -51,15 +51,10 @@ impl Machine {
         let powered = machine.root().join("run/powered");
         let is_up = move || std::future::ready(powered.exists().then_some(()));
         wait_for(&format!("{name} to power on; see {}/console", disk.display()), 60, is_up).await?;
-        let (listener, port) = (machine.listen(aws.port)?, aws.port);
-        machine.services.spawn(async move {
-            while let Ok((mut inside, _)) = listener.accept().await {
-                tokio::spawn(async move {
-                    let mut outside = TcpStream::connect(("127.0.0.1", port)).await?;
-                    tokio::io::copy_bidirectional(&mut inside, &mut outside).await
-                });
-            }
-        });
+        let (listener, port) = (machine.listen(Ipv4Addr::LOCALHOST, aws.port)?, aws.port);
+        machine
+            .services
+            .spawn(relay(listener, move || std::net::TcpStream::connect(("127.0.0.1", port))));
         Ok(machine)
     }
 
@@ -94,16 +89,45 @@ impl Machine {
         command
     }
 
-    /// A socket on the machine's own loopback.
-    pub(crate) fn listen(&self, port: u16) -> Result<TcpListener> {
-        let namespace = fs::File::open(format!("/proc/{}/ns/net", self.pid()))?;
-        // A thread of its own, since it doesn't come back out.
-        let listener = std::thread::spawn(move || {
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?;
-            std::net::TcpListener::bind(("127.0.0.1", port))
-        });
-        let listener = listener.join().map_err(|_| anyhow!("could not enter the machine"))??;
+    /// A socket on the machine's own addresses.
+    pub(crate) fn listen(&self, address: Ipv4Addr, port: u16) -> Result<TcpListener> {
+        let listener = inside(self.pid(), move || std::net::TcpListener::bind((address, port)))?;
         listener.set_nonblocking(true)?;
         Ok(TcpListener::from_std(listener)?)
+    }
+
+    /// Makes one of the machine's ports reachable on our own loopback, and returns the port there.
+    pub(crate) async fn expose(&self, address: Ipv4Addr, port: u16) -> Result<u16> {
+        let (listener, pid) = (TcpListener::bind("127.0.0.1:0").await?, self.pid());
+        let own_port = listener.local_addr()?.port();
+        tokio::spawn(relay(listener, move || {
+            inside(pid, move || std::net::TcpStream::connect((address, port)))
+        }));
+        Ok(own_port)
+    }
+}
+
+/// Makes a socket in the network of the machine whose first process is `pid`.
+fn inside<T: Send + 'static>(
+    pid: u32,
+    make: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let namespace = fs::File::open(format!("/proc/{pid}/ns/net"))?;
+    // A thread of its own, since it doesn't come back out.
+    let thread = std::thread::spawn(move || {
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?;
+        make()
+    });
+    thread.join().map_err(|_| io::Error::other("could not enter the machine"))?
+}
+
+async fn relay(listener: TcpListener, dial: impl Fn() -> io::Result<std::net::TcpStream>) {
+    while let Ok((mut near, _)) = listener.accept().await {
+        let far = dial();
+        tokio::spawn(async move {
+            let far = far?;
+            far.set_nonblocking(true)?;
+            tokio::io::copy_bidirectional(&mut near, &mut TcpStream::from_std(far)?).await
+        });
     }
 }

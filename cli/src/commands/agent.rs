@@ -50,7 +50,7 @@ async fn serve(cluster: &Cluster, args: &AgentArgs, name: &str) -> Result<()> {
             );
         }
         let scheduler =
-            headcount_schedulers::connect(&config.scheduler, &cluster.name, Shell::default());
+            headcount_schedulers::connect(&config.scheduler, &cluster.name, Shell::default())?;
         tracing::info!(cluster = %cluster.name, "agent started");
         match Agent::new(name.to_owned(), config, &cluster.store, &*scheduler, &SystemClock)
             .run()

@@ -1,15 +1,19 @@
 //! A node's user data: the scripts in `infra/boot`, with a pool's settings quoted into them.
 
+use std::collections::BTreeMap;
+
 use crate::{
-    config::{Aws, Config, Pool, Scheduler, Secret},
+    config::{Aws, Config, Pool, Scheduler, Secret, ray_address},
     model::{Blueprint, Stock},
-    units::{Digest, PoolId, Resources, join},
+    units::{Amount, Digest, PoolId, Resources, join},
 };
 
 const INSTALL: &str = include_str!("../../../infra/boot/install.sh");
 const NODE: &str = include_str!("../../../infra/boot/node.sh");
 const SLURM: &str = include_str!("../../../infra/boot/slurm.sh");
 const GRID_ENGINE: &str = include_str!("../../../infra/boot/gridengine.sh");
+const RAY: &str = include_str!("../../../infra/boot/ray.sh");
+const CLEARML: &str = include_str!("../../../infra/boot/clearml.sh");
 
 /// EC2 takes 16 KiB of user data. This much is the user's, whatever our own scripts come to.
 const MAX_SETTINGS_BYTES: usize = 8 * 1024;
@@ -20,6 +24,8 @@ pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
     let aws = pinned(pool, stock).fixed_at_launch();
     // What the agent runs is no concern of a node's.
     let head = Some(&config.scheduler).filter(|kind| !matches!(kind, Scheduler::Command { .. }));
+    // A ClearML worker is given its queues when it starts.
+    let head = (head, matches!(head, Some(Scheduler::ClearMl(_))).then_some(&pool.queues));
     let Pool { features, resources, mounts, secrets, env, setup_commands, start_commands, .. } =
         pool;
     let features: std::collections::BTreeSet<_> = features.iter().collect();
@@ -42,6 +48,8 @@ pub fn blueprint(config: &Config, id: &PoolId, stock: &Stock, size: &Resources) 
         _ if !pool.start_commands.is_empty() => "",
         Scheduler::Slurm { .. } => SLURM,
         Scheduler::GridEngine(_) => GRID_ENGINE,
+        Scheduler::Ray { .. } => RAY,
+        Scheduler::ClearMl(_) => CLEARML,
         Scheduler::Command { .. } => "",
     };
     let script = format!("{NODE}\n{}\n{own_join}\nmain", settings(config, id, pool, size));
@@ -132,6 +140,32 @@ fn variables(config: &Config, id: &PoolId, pool: &Pool, size: &Resources) -> Vec
             ("SGE_ROOT", engine.root.clone()),
             ("SGE_CELL", engine.cell.clone()),
         ],
+        Scheduler::Ray { address } => {
+            let mut labels = ray_labels(id, &pool.features, size);
+            labels.insert(RAY_MARK.to_owned(), config.cluster.to_string());
+            // Ray works these out itself, and lets nobody else set them.
+            labels.retain(|key, _| !key.starts_with("ray.io/"));
+            vec![
+                ("HEADCOUNT_HEAD", ray_address(address)),
+                (
+                    "HEADCOUNT_LABELS",
+                    join(labels.iter().map(|(key, value)| format!("{key}={value}")), ","),
+                ),
+                ("HEADCOUNT_RESOURCES", serde_json::json!(ray_resources(size)).to_string()),
+            ]
+        }
+        Scheduler::ClearMl(server) => {
+            let urls = [
+                ("CLEARML_WEB_HOST", &server.web_address),
+                ("CLEARML_FILES_HOST", &server.files_address),
+            ];
+            let urls = urls.into_iter().filter_map(|(name, url)| Some((name, url.clone()?)));
+            urls.chain([
+                ("CLEARML_API_HOST", server.address.clone()),
+                ("HEADCOUNT_QUEUES", pool.queues.join("\n")),
+            ])
+            .collect()
+        }
         Scheduler::Command { .. } => vec![],
     };
     let export = |(name, value): (&str, String)| format!("export {name}={}", line([&*value]));
@@ -147,6 +181,29 @@ pub fn slurm_gres(size: &Resources) -> String {
         format!("{name}:{}", amount.floor())
     });
     join(entries, ",")
+}
+
+/// The label whose value is the cluster's name.
+pub const RAY_MARK: &str = "headcount-cluster";
+
+/// The labels that a pool's nodes will have. A feature is `KEY=VALUE`, or a key that is `true`.
+pub fn ray_labels(
+    pool: &PoolId,
+    features: &[String],
+    size: &Resources,
+) -> BTreeMap<String, String> {
+    let own = features.iter().map(|feature| feature.split_once('=').unwrap_or((feature, "true")));
+    let own = own
+        .chain([("ray.io/node-group", pool.as_str())])
+        .map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let models = size.named().filter_map(|(name, _)| name.strip_prefix("gpus:"));
+    own.chain(models.map(|model| ("ray.io/accelerator-type".to_owned(), model.to_uppercase())))
+        .collect()
+}
+
+/// Ray finds a GPU's model itself.
+fn ray_resources(size: &Resources) -> BTreeMap<&str, Amount> {
+    size.named().filter(|(name, _)| !name.starts_with("gpus:")).collect()
 }
 
 fn function(name: &str, lines: Vec<String>) -> String {

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use crate::{
-    model::{Host, HostState, Intent, Membership, Node, Report, State},
-    ports::Verb,
+    model::{Host, HostState, Intent, Membership, Node, Reason, Report, State},
+    ports::{Manner, Verb},
     timing::CLOUD_LAG,
-    units::NodeId,
+    units::{Duration, NodeId},
 };
 
 /// The membership is written first, against the version that was read, and the verb follows only
@@ -20,31 +20,67 @@ pub(crate) struct Step {
 }
 
 pub(crate) struct Facts<'a> {
+    pub(crate) manner: Manner,
     pub(crate) host: Option<&'a Host>,
-    /// Its host has stayed out of the scheduler, since it was removed, for the time that proves it.
-    pub(crate) proven_out: bool,
+    /// How long its host has stayed out of unbroken views since it was removed.
+    pub(crate) out_for: Option<Duration>,
+    /// The scheduler knows that it won't be back.
+    pub(crate) departed: bool,
+    /// Its pool's.
+    pub(crate) unhealthy_timeout: Duration,
     /// An earlier node with its address has yet to leave, and may still hold its name.
     pub(crate) address_taken: bool,
 }
 
+type Move = (Membership, Option<Verb>);
+
 pub(crate) fn step(node: &Node, facts: &Facts<'_>) -> Step {
-    let (membership, verb) = if !node.machine.state.is_alive() {
-        bury(node, facts)
-    } else if node.membership >= Membership::Leaving {
-        see_out(node, facts)
-    } else if node.intent == Intent::Keep || node.is_protected() {
-        admit(node, facts)
-    } else {
-        release(node, facts.host)
+    let is_wanted = node.intent == Intent::Keep || node.is_protected();
+    let (membership, verb) = match facts.manner {
+        _ if !node.machine.state.is_alive() => bury(node, facts),
+        Manner::ClosesFirst { .. } if node.membership >= Membership::Leaving => {
+            see_out(node, facts)
+        }
+        Manner::ClosesFirst { .. } if is_wanted => admit(node, facts),
+        Manner::ClosesFirst { .. } => release(node, facts.host),
+        Manner::LeavesAtOnce => {
+            let is_closed = facts.host.is_some_and(|host| host.state == HostState::Closed);
+            if node.membership >= Membership::Leaving || is_closed {
+                see_off(node, facts)
+            } else if is_wanted {
+                admit(node, facts)
+            } else {
+                dismiss(node, facts)
+            }
+        }
     };
     Step { membership, verb }
 }
 
-fn admit(node: &Node, facts: &Facts<'_>) -> (Membership, Option<Verb>) {
+/// Whether no job runs on an absent host, or can start there.
+fn is_proven_out(node: &Node, facts: &Facts<'_>) -> bool {
+    let proof_time = match facts.manner {
+        Manner::ClosesFirst { proof_time } => proof_time,
+        Manner::LeavesAtOnce if !node.machine.state.is_alive() || will_not_join(node, facts) => {
+            Duration::ZERO
+        }
+        Manner::LeavesAtOnce if facts.departed => Duration::ZERO,
+        // It may be between two lives of the head, until it has been away for too long.
+        Manner::LeavesAtOnce => facts.unhealthy_timeout,
+    };
+    facts.out_for.is_some_and(|time| time >= proof_time)
+}
+
+fn will_not_join(node: &Node, facts: &Facts<'_>) -> bool {
+    node.joined_at.is_none()
+        && (facts.departed || node.intent.reason().is_some_and(Reason::is_boot_failure))
+}
+
+fn admit(node: &Node, facts: &Facts<'_>) -> Move {
     let can_open = node.machine.state == State::Running
         && node.machine.address.is_some()
         && !node.size.is_empty()
-        && !facts.address_taken;
+        && (facts.manner == Manner::LeavesAtOnce || !facts.address_taken);
     match facts.host {
         Some(host) if is_working(node, host) => (Membership::Open, None),
         Some(host) if host.state != HostState::Closed => (node.membership, None),
@@ -57,8 +93,8 @@ pub(crate) fn is_working(node: &Node, host: &Host) -> bool {
     host.state == HostState::Open && host.healthy && (host.busy || host.free.gpus >= node.size.gpus)
 }
 
-fn release(node: &Node, host: Option<&Host>) -> (Membership, Option<Verb>) {
-    let overrides_hold = node.intent.reason().is_some_and(crate::model::Reason::overrides_hold);
+fn release(node: &Node, host: Option<&Host>) -> Move {
+    let overrides_hold = node.intent.reason().is_some_and(Reason::overrides_hold);
     match host {
         Some(host) if host.state == HostState::Held && !overrides_hold => (node.membership, None),
         Some(host) if host.state == HostState::Open => (Membership::Closed, Some(Verb::Close)),
@@ -70,18 +106,48 @@ fn release(node: &Node, host: Option<&Host>) -> (Membership, Option<Verb>) {
 }
 
 /// A scheduler that crashes can bring a removed host back, open and even busy.
-fn see_out(node: &Node, facts: &Facts<'_>) -> (Membership, Option<Verb>) {
+fn see_out(node: &Node, facts: &Facts<'_>) -> Move {
     match facts.host {
         Some(host) if host.state == HostState::Open => (node.membership, Some(Verb::Close)),
         // It is about to be ended, so there is no time to prove another removal.
         Some(_) if node.membership == Membership::Left => (Membership::Left, None),
         Some(host) => (node.membership, (!host.busy).then_some(Verb::Remove)),
-        None if facts.proven_out => (Membership::Left, None),
+        None if is_proven_out(node, facts) => (Membership::Left, None),
         None => (node.membership, None),
     }
 }
 
-fn bury(node: &Node, facts: &Facts<'_>) -> (Membership, Option<Verb>) {
+/// [`release`], where there is no close to take back.
+fn dismiss(node: &Node, facts: &Facts<'_>) -> Move {
+    match facts.host {
+        // It would register open, and take work on a machine that we are ending.
+        None if node.joined_at.is_none() && !will_not_join(node, facts) => (node.membership, None),
+        // Noted first, since only a node that has joined can be seen to depart.
+        Some(host) if host.healthy && node.membership == Membership::Absent => {
+            (Membership::Open, None)
+        }
+        Some(host) if host.busy && is_surplus(node) => (node.membership, None),
+        _ => (Membership::Leaving, see_off(node, facts).1),
+    }
+}
+
+/// [`see_out`], where the scheduler does the waiting.
+fn see_off(node: &Node, facts: &Facts<'_>) -> Move {
+    let membership = node.membership.max(Membership::Leaving);
+    match facts.host {
+        Some(host) if host.state != HostState::Open => (membership, None),
+        Some(host) if host.busy && !is_surplus(node) => (membership, Some(Verb::Close)),
+        Some(_) => (membership, Some(Verb::Remove)),
+        None if is_proven_out(node, facts) => (Membership::Left, None),
+        None => (membership, None),
+    }
+}
+
+fn is_surplus(node: &Node) -> bool {
+    node.intent.reason().is_none_or(Reason::is_surplus)
+}
+
+fn bury(node: &Node, facts: &Facts<'_>) -> Move {
     // A stopped node that answers has been started again, and the table has yet to hear.
     let restarted = |host: &Host| {
         node.machine.state <= State::Stopped && host.state == HostState::Closed && host.healthy
@@ -89,7 +155,7 @@ fn bury(node: &Node, facts: &Facts<'_>) -> (Membership, Option<Verb>) {
     match (node.membership, facts.host) {
         (Membership::Left, Some(host)) if !restarted(host) => (Membership::Left, Some(Verb::Evict)),
         (Membership::Left, _) => (Membership::Left, None),
-        (Membership::Leaving, None) if facts.proven_out => (Membership::Left, None),
+        (Membership::Leaving, None) if is_proven_out(node, facts) => (Membership::Left, None),
         (Membership::Leaving, None) => (Membership::Leaving, None),
         _ => (Membership::Leaving, Some(Verb::Evict)),
     }

@@ -53,6 +53,11 @@ pub(crate) fn next_report<'a>(
         hosts: hosts.collect(),
         other_hosts: view.other_hosts.into_iter().filter(|host| !host.free.is_empty()).collect(),
         demand,
+        floor: by_shape(view.floor, now)
+            .into_iter()
+            .take(MAX_SHAPES)
+            .map(|it| (it.shape, it.count))
+            .collect(),
         blocked,
     }
 }

@@ -21,9 +21,23 @@ impl Shell {
         Self { prefix, env: vec![] }
     }
 
-    pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
+    /// Sets a variable, for its commands and for [`Self::variable`].
+    pub fn with(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.to_owned(), value.to_owned()));
         self
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
+        let own = self.env.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        own.or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty())
+    }
+
+    /// The file that a variable names, or else one in the home folder.
+    pub(crate) fn file(&self, variable: &str, in_home: &str) -> Option<String> {
+        let path = self
+            .variable(variable)
+            .or_else(|| Some(format!("{}/{in_home}", self.variable("HOME")?)));
+        std::fs::read_to_string(path?).ok()
     }
 
     /// Standard output, or an error unless the command exits with zero.

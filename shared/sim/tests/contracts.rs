@@ -3,7 +3,7 @@
 use headcount_core::{
     config::{CapacityType, Config},
     model::End,
-    ports::Member,
+    ports::{Manner, Member},
     units::Duration,
 };
 use headcount_sim::{
@@ -83,7 +83,8 @@ impl Site for Simulated {
     }
 
     async fn hold(&self, member: &Member) -> bool {
-        self.0.world().hold(&member.id, true);
-        true
+        let mut world = self.0.world();
+        world.hold(&member.id, true);
+        world.head.dialect.manner() != Manner::LeavesAtOnce
     }
 }

@@ -39,7 +39,7 @@ async fn dynamodb_keeps_the_contract_and_history_has_the_ttl_attribute() -> Resu
     Ok(())
 }
 
-on!(a_scheduler_keeps_the_contract: slurm = Slurm, grid_engine = GridEngine, command = Command);
+on!(a_scheduler_keeps_the_contract: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command);
 async fn a_scheduler_keeps_the_contract(kind: Kind) -> Result<()> {
     let bench = Bench::start(kind, "cpu: {max_nodes: 4}").await?;
     contract::scheduler(&*bench.scheduler, &SystemClock, &Real(&bench)).await;
@@ -64,12 +64,13 @@ impl Site for Real<'_> {
     }
 
     async fn submit(&self) {
-        let script = "until rm go 2>/dev/null; do sleep 0.2; done";
+        // The toy scheduler's jobs outlive their hosts, so they also end when the test does.
+        let script = r#"while [ ! -e go ] && [ -e "$0" ]; do sleep 0.2; done"#;
         self.0.head.submit(Job { nodes: 1, ..Job::new(script) }).await.unwrap();
     }
 
     async fn finish_jobs(&self) {
-        self.0.head.run("touch go").await.unwrap();
+        self.0.head.run("touch go; sleep 3; rm go").await.unwrap();
     }
 
     async fn hold(&self, member: &Member) -> bool {

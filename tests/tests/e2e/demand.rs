@@ -13,11 +13,13 @@ use crate::on;
 const POOLS: &str = "cpu: {max_nodes: 4, features: [fast]}
                      gpu: {max_nodes: 2, aws: {instance_types: [g4dn.xlarge]}}";
 
-fn demand(view: &View) -> String {
+pub(crate) fn demand(view: &View) -> String {
     let jobs = view.jobs.iter().map(|job| match job.shape.ranks {
         1 => format!("{} of {}", job.count, job.shape),
         _ => format!("{} of {} {:?}", job.count, job.shape, job.shape.spread),
     });
+    let jobs =
+        jobs.chain(view.floor.iter().map(|job| format!("room for {} of {}", job.count, job.shape)));
     join(
         jobs.chain(view.blocked.iter().map(|(why, count)| format!("{count} blocked: {why}"))),
         "; ",
@@ -25,7 +27,12 @@ fn demand(view: &View) -> String {
 }
 
 /// Submits each alone, and compares what the adapter makes of it once the scheduler has had a look.
-async fn check(bench: &Bench, submit: &str, cancel: &str, cases: &[(&str, &str)]) -> Result<()> {
+pub(crate) async fn check(
+    bench: &Bench,
+    submit: &str,
+    cancel: &str,
+    cases: &[(&str, &str)],
+) -> Result<()> {
     let mut wrong = vec![];
     for (options, expected) in cases {
         bench.head.run(&submit.replace("OPTIONS", options)).await?;
@@ -47,7 +54,7 @@ async fn check(bench: &Bench, submit: &str, cancel: &str, cases: &[(&str, &str)]
     Ok(())
 }
 
-async fn join_node(bench: &Bench, pool: &str) -> Result<[Member; 1]> {
+pub(crate) async fn join_node(bench: &Bench, pool: &str) -> Result<[Member; 1]> {
     let node = [bench.launch(pool)];
     let is_open = async || {
         bench.scheduler.apply(Verb::Open, &node).await;

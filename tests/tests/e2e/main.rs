@@ -1,9 +1,11 @@
 //! The real binaries, deployed from the real template, driving real schedulers on the local cloud.
 
 mod capacity;
+mod clearml;
 mod contracts;
 mod demand;
 mod policy;
+mod ray;
 mod scaling;
 mod stack;
 mod template;

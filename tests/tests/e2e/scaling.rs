@@ -8,12 +8,12 @@ use headcount_tests::{Cluster, Job, Kind};
 
 use crate::on;
 
-on!(a_drain_raced_against_submissions_loses_no_job: slurm = Slurm, grid_engine = GridEngine);
+on!(a_drain_raced_against_submissions_loses_no_job: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl);
 async fn a_drain_raced_against_submissions_loses_no_job(kind: Kind) -> Result<()> {
     let cluster = Cluster::start(kind, "cpu: {max_nodes: 2, idle_timeout: 0s}").await?;
     let mut jobs = 0;
     // Each job comes a little later after the last one's end, and so at another step of leaving.
-    for pause in (0..12).map(|step| step * 350) {
+    for pause in (0..30).map(|step| step * 500).take_while(|_| cluster.launched() < 2) {
         cluster.head.submit(Job::new("echo >>started; sleep 1.5; echo >>finished")).await?;
         jobs += 1;
         cluster.until_lines("finished", jobs).await?;
@@ -33,7 +33,7 @@ async fn nodes_killed_by_hand_are_replaced_and_their_jobs_rerun(kind: Kind) -> R
     cluster.until_lines("started", 2).await?;
 
     // Slow to die, so that they neither give up their addresses nor count as capacity.
-    cluster.faults(|faults| faults.terminate_seconds = 20.0);
+    cluster.faults(|faults| faults.terminate_seconds = 600.0);
     let (killed, names) = (cluster.in_state(State::Running), cluster.head.hosts().await?);
     cluster.terminate(&killed);
     cluster.faults(|faults| faults.terminate_seconds = 1.0);

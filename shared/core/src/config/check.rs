@@ -16,7 +16,7 @@ pub(super) fn check(config: &Config, tree: &Tree) -> Vec<Mistake> {
     check_scheduler(&config.scheduler, &mut file.under(&["scheduler"]));
     for (id, pool) in config.pools.iter().take(MAX_POOLS) {
         let mut block = file.under(&["pools", id.as_str()]);
-        check_names(id, pool, &mut block);
+        check_names(&config.scheduler, id, pool, &mut block);
         check_sizes(pool, &mut block);
         check_boot(config, id, pool, &mut block);
         check_aws(&pool.aws, &mut block.under(&["aws"]));
@@ -121,7 +121,7 @@ fn check_scheduler(scheduler: &Scheduler, block: &mut Block<'_>) {
         block.require(valid, &["address"], &format!("`{address}` is not an address"), fix);
     };
     match scheduler {
-        Scheduler::Slurm { address } => {
+        Scheduler::Slurm { address } | Scheduler::Ray { address } => {
             let with_port = address.split_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
             check_address(address, with_port.map_or(address, |(host, _)| host));
         }
@@ -131,18 +131,58 @@ fn check_scheduler(scheduler: &Scheduler, block: &mut Block<'_>) {
             block.require(engine.root.starts_with('/'), &["root"], cause, "write your $SGE_ROOT");
             block.require(is_word(&engine.cell), &["cell"], "this is not a cell's name", WORD);
         }
+        Scheduler::ClearMl(server) => {
+            let urls = [
+                ("address", Some(&server.address)),
+                ("web_address", server.web_address.as_ref()),
+                ("files_address", server.files_address.as_ref()),
+            ];
+            for (key, url) in urls.into_iter().filter_map(|(key, url)| Some((key, url?))) {
+                let rest = url.strip_prefix("http://").or(url.strip_prefix("https://"));
+                let valid =
+                    rest.is_some_and(|rest| !rest.is_empty() && !rest.contains([' ', '@', '?']));
+                let fix = "write one such as http://10.0.0.5:8008, with no password in it";
+                block.require(valid, &[key], "this is not a server's URL", fix);
+            }
+        }
         Scheduler::Command { command } => block.not_empty("command", command),
     }
 }
 
-fn check_names(id: &PoolId, pool: &Pool, block: &mut Block<'_>) {
+fn check_names(scheduler: &Scheduler, id: &PoolId, pool: &Pool, block: &mut Block<'_>) {
     let valid = is_word(id.as_str()) && id.as_str().len() <= 32 && !id.as_str().contains('.');
     let fix = "use up to 32 letters, digits, hyphens and underscores";
     block.require(valid, &[], &format!("`{id}` is not a pool name"), fix);
 
-    block.not_empty("queues", &pool.queues);
-    block.each("queues", pool.queues.iter().map(String::as_str), is_word, ("a queue name", WORD));
-    block.each("features", pool.features.iter().map(String::as_str), is_word, ("a feature", WORD));
+    let is_ray = matches!(scheduler, Scheduler::Ray { .. });
+    if is_ray {
+        block.require(pool.queues.is_empty(), &["queues"], "Ray has no queues", "remove this");
+    } else {
+        block.require(
+            !pool.queues.is_empty(),
+            &["queues"],
+            "the pool serves no queue",
+            "list at least one under `queues`",
+        );
+    }
+    let is_name: fn(&str) -> bool = match scheduler {
+        Scheduler::ClearMl(_) => {
+            |name| !name.starts_with('-') && !name.is_empty() && !name.contains(char::is_control)
+        }
+        _ => is_word,
+    };
+    block.each("queues", pool.queues.iter().map(String::as_str), is_name, ("a queue name", WORD));
+    let is_feature: fn(&str) -> bool = if is_ray {
+        |label| label.splitn(2, '=').all(|side| side.split('/').all(is_word))
+    } else {
+        is_word
+    };
+    block.each(
+        "features",
+        pool.features.iter().map(String::as_str),
+        is_feature,
+        ("a feature", WORD),
+    );
     for (name, _) in pool.resources.iter() {
         let cause = format!("`{name}` is not a resource name");
         block.require(name.split(':').all(is_word), &["resources", name], &cause, WORD);

@@ -19,7 +19,7 @@ pub use self::{
     mistake::Mistakes,
     pool::{CapacityType, Mount, OnIdle, Pool, Prices, Secret},
     schedule::Schedule,
-    scheduler::{GridEngine, Scheduler},
+    scheduler::{ClearMl, GridEngine, Scheduler, ray_address},
 };
 use crate::units::{ClusterName, Dollars, Duration, Limit, PoolId};
 
@@ -82,6 +82,11 @@ impl Config {
     /// As a cluster file with every default spelt out.
     pub fn to_yaml(&self) -> String {
         serde_saphyr::to_string(self).expect("a config is plain maps, lists and scalars")
+    }
+
+    /// A node outlives its pool's settings, and then has the default.
+    pub(crate) fn unhealthy_timeout(&self, pool: &PoolId) -> Duration {
+        self.pools.get(pool).map_or(Duration::minutes(10), |pool| pool.unhealthy_timeout)
     }
 
     /// Whether a cap in dollars covers this pool.

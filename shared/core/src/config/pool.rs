@@ -11,6 +11,7 @@ use crate::units::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pool {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<String>,

@@ -8,6 +8,11 @@ pub enum Scheduler {
         address: String,
     },
     GridEngine(GridEngine),
+    Ray {
+        /// The head's GCS: `HOST`, or `HOST:PORT` if the port is not 6379.
+        address: String,
+    },
+    ClearMl(ClearMl),
     Command {
         command: Vec<String>,
     },
@@ -31,4 +36,22 @@ fn debian_root() -> String {
 
 fn default_cell() -> String {
     "default".to_owned()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClearMl {
+    /// The API server's URL.
+    pub address: String,
+    /// The web server's URL, for links in tasks' output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub web_address: Option<String>,
+    /// The file server's URL, where tasks put their artifacts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_address: Option<String>,
+}
+
+/// Ray's `address`, with its port.
+pub fn ray_address(address: &str) -> String {
+    if address.contains(':') { address.to_owned() } else { format!("{address}:6379") }
 }

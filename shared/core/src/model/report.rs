@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Demand;
+use super::{Demand, Shape};
 use crate::units::{NodeId, Resources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +58,9 @@ pub struct Report {
     pub other_hosts: Vec<OtherHost>,
     /// In the scheduler's order of priority.
     pub demand: Vec<Demand>,
+    /// What our hosts together should be large enough for, whether or not their room is in use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub floor: Vec<(Shape, u32)>,
     /// How many jobs wait for something that no machine would help with, by the scheduler's reason.
     pub blocked: BTreeMap<String, u32>,
 }

@@ -20,6 +20,7 @@ pub struct Waiting {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Need {
     Jobs { shape: Shape, ids: Vec<String> },
+    Requested { shape: Shape },
     Replacement { pool: PoolId },
     SpareNodes { pool: PoolId },
     MinNodes { pool: PoolId },
@@ -161,6 +162,9 @@ impl fmt::Display for Waiting {
         let nodes = plural(self.count, "node");
         match &self.need {
             Need::Jobs { shape, .. } => write!(f, "{} ({shape})", plural(self.count, "job")),
+            Need::Requested { shape } => {
+                write!(f, "{} ({shape})", plural(self.count, "requested bundle"))
+            }
             Need::Replacement { pool } => write!(f, "{nodes} to replace warned ones in {pool}"),
             Need::SpareNodes { pool } => write!(f, "{nodes} for {pool}'s spare_nodes"),
             Need::MinNodes { pool } => write!(f, "{nodes} for {pool}'s min_nodes"),

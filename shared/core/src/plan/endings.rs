@@ -18,8 +18,8 @@ pub(super) struct Endings<'a> {
     /// To send now.
     pub(super) orders: BTreeMap<NodeId, End>,
     pub(super) under_way: BTreeMap<NodeId, Ending>,
-    /// Stopped nodes that no invocation can still be stopping, starting or terminating.
-    pub(super) startable: Vec<&'a Node>,
+    /// Stopped nodes that jobs may have. One that is also under way can't be started just yet.
+    pub(super) parked: Vec<&'a Node>,
 }
 
 pub(super) fn decide<'a>(
@@ -64,12 +64,11 @@ pub(super) fn decide<'a>(
             endings.orders.insert(id.clone(), how);
             let ending = Ending { how, boot: node.machine.boot, ordered_at: cx.now };
             endings.under_way.insert(id.clone(), ending);
-        } else if how == End::Stop
-            && state == State::Stopped
-            // A late stop would kill the jobs of the next boot.
-            && earlier.is_none_or(|ending| cx.has_passed(ending.ordered_at + LEASE))
-        {
-            endings.startable.push(node);
+        } else if how == End::Stop && state == State::Stopped {
+            endings.parked.push(node);
+            // A late stop would kill the jobs of the next boot, so the start must wait it out.
+            let lingering = earlier.filter(|ending| !cx.has_passed(ending.ordered_at + LEASE));
+            endings.under_way.extend(lingering.map(|ending| (id.clone(), *ending)));
         } else if let Some(ending) = earlier.or_else(|| cx.before.endings.get(id)) {
             endings.under_way.insert(id.clone(), *ending);
         }

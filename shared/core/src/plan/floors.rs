@@ -1,4 +1,4 @@
-//! Nodes that no job has asked for yet: replacements, `spare_nodes` and `min_nodes`.
+//! Nodes that no job has asked for yet: replacements, requested room, `spare_nodes` and `min_nodes`.
 
 use super::{Context, Intents, Packer, memory, supply::is_kept};
 use crate::{
@@ -13,6 +13,7 @@ pub(super) fn fill(cx: &Context<'_>, packer: &mut Packer<'_>, intents: &Intents<
             reserve(packer, pool, work, 1, &Need::Replacement { pool: pool.clone() });
         }
     }
+    hold_requested_room(cx, packer);
     for (id, pool) in &cx.config.pools {
         let spare = pool.spare_nodes_at(cx.now);
         reserve(packer, id, Resources::default(), spare, &Need::SpareNodes { pool: id.clone() });
@@ -27,6 +28,22 @@ pub(super) fn fill(cx: &Context<'_>, packer: &mut Packer<'_>, intents: &Intents<
                 &Need::MinNodes { pool: id.clone() },
             );
         }
+    }
+}
+
+/// A request for room is met by whole machines, whatever runs on them.
+fn hold_requested_room(cx: &Context<'_>, packer: &mut Packer<'_>) {
+    if cx.report.floor.is_empty() {
+        return;
+    }
+    let slots = packer.supply.slots.iter_mut();
+    let room: Vec<_> =
+        slots.map(|slot| std::mem::replace(&mut slot.free, slot.size.clone())).collect();
+    for (shape, count) in &cx.report.floor {
+        packer.place(&packer.request(shape), *count, &Need::Requested { shape: shape.clone() });
+    }
+    for (slot, free) in packer.supply.slots.iter_mut().zip(room) {
+        slot.free = free;
     }
 }
 

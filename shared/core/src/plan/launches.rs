@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     boot,
-    model::{Launch, Node, Source},
+    model::{Launch, Ledger, Node, Source},
     timing::{CLOUD_LAG, LEASE},
     units::{Digest, Dollars, LaunchId, NodeId, PoolId, Resources, count},
 };
@@ -90,7 +90,12 @@ pub(super) fn review<'a>(cx: &Context<'a>) -> Review<'a> {
     review
 }
 
-pub(super) fn to_send(cx: &Context<'_>, review: &Review<'_>, packer: &Packer<'_>) -> Vec<Launch> {
+pub(super) fn to_send(
+    cx: &Context<'_>,
+    ledger: &Ledger,
+    review: &Review<'_>,
+    packer: &Packer<'_>,
+) -> Vec<Launch> {
     let replays = review.standing.iter().map(|standing| standing.launch).filter(|launch| {
         let wanted = || {
             let mut slots = packer.supply.slots.iter();
@@ -116,7 +121,7 @@ pub(super) fn to_send(cx: &Context<'_>, review: &Review<'_>, packer: &Packer<'_>
         };
         (purchase.pool, source, purchase.size.clone(), purchase.price)
     });
-    let new = restarts(cx, packer).chain(purchases).zip(0..).map(|(parts, index)| {
+    let new = restarts(cx, ledger, packer).chain(purchases).zip(0..).map(|(parts, index)| {
         let (pool, source, each, price_per_hour) = parts;
         // Sorts as launches were made. The time keeps it apart from those of an earlier stack.
         let id = format!("{:08}-{index:03}-{}", cx.generation(), cx.now.as_second());
@@ -144,12 +149,13 @@ pub(super) fn to_send(cx: &Context<'_>, review: &Review<'_>, packer: &Packer<'_>
 /// One launch for each pool whose stopped nodes were claimed.
 fn restarts<'a>(
     cx: &Context<'_>,
+    ledger: &Ledger,
     packer: &Packer<'a>,
 ) -> impl Iterator<Item = (&'a PoolId, Source, Resources, Dollars)> {
     let mut by_pool = BTreeMap::<_, Vec<&Node>>::new();
     for slot in packer.supply.slots.iter().filter(|slot| slot.tier == Tier::Stopped && slot.claimed)
     {
-        if let Origin::Node(node) = slot.origin {
+        if let Some(node) = slot.node().filter(|node| !ledger.endings.contains_key(node.id())) {
             by_pool.entry(&node.machine.pool).or_default().push(node);
         }
     }

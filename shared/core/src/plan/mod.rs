@@ -99,7 +99,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
         });
         ledger.waiting = waits.collect();
     } else {
-        let supply = Supply::gather(&cx, &ledger, &launches, &intents, &endings.startable);
+        let supply = Supply::gather(&cx, &ledger, &launches, &intents, &endings.parked);
         let caps = Caps::left(&cx, &ledger.spending, &launches);
         let market = Market::new(&cx, &ledger, &supply);
         let mut packer = Packer::new(&cx, supply, market, caps);
@@ -107,7 +107,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
         idle::make_room(&cx, &mut packer, &mut intents);
         floors::fill(&cx, &mut packer, &intents);
         idle::release_unused(&cx, &packer.supply, &mut intents);
-        sends = launches::to_send(&cx, &launches, &packer);
+        sends = launches::to_send(&cx, &ledger, &launches, &packer);
         ledger.waiting = packer.waiting;
     }
 

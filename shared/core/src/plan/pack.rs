@@ -39,7 +39,7 @@ impl Request<'_> {
             (None, _) => false,
         };
         // The scheduler will use a live GPU host whatever we think.
-        let wasteful = self.avoids_gpus && slot.has_gpus && slot.tier != Tier::Live;
+        let wasteful = self.avoids_gpus && slot.size.has_gpus() && slot.tier != Tier::Live;
         let shared = !slot.empty && (self.shape.exclusive || self.needs_empty_host);
         let units = if wasteful || shared { 0 } else { self.holds(&slot.free) };
         if units > 0 && admitted() { units } else { 0 }

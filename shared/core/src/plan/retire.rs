@@ -49,8 +49,7 @@ fn eviction(cx: &Context<'_>, ledger: &Ledger, node: &Node) -> Option<Reason> {
         return Some(Reason::AgentSilent);
     }
     let viewed_at = cx.viewed_at.filter(|_| ledger.mass_unreachable.is_none())?;
-    let timeout = cx.pool_of(node).map_or(Duration::minutes(10), |pool| pool.unhealthy_timeout);
-    let due = unreachable_since(cx, node)? + timeout;
+    let due = unreachable_since(cx, node)? + cx.config.unhealthy_timeout(&node.machine.pool);
     if viewed_at < due && cx.has_passed(due) {
         // Only a view from after the timeout will do, and the next heartbeat brings one.
         cx.wake_at(viewed_at + crate::timing::HEARTBEAT * 2);
@@ -76,7 +75,8 @@ pub(super) fn mass_unreachable(cx: &Context<'_>) -> Option<u32> {
 }
 
 fn release(cx: &Context<'_>, caps: &Caps<'_>, node: &Node) -> Option<Reason> {
-    if let Some(reason) = node.intent.reason().filter(|reason| reason.is_boot_failure()) {
+    let failed_before = node.intent.reason().filter(|reason| reason.is_boot_failure());
+    if let Some(reason) = failed_before.or_else(|| boot_failure(cx, node)) {
         Some(reason)
     } else if node.request == Some(Request::Retire) {
         Some(Reason::Retired)
@@ -84,10 +84,8 @@ fn release(cx: &Context<'_>, caps: &Caps<'_>, node: &Node) -> Option<Reason> {
         Some(Reason::FleetStopped)
     } else if let Some(notice) = node.notice {
         Some(notice.kind.into())
-    } else if caps.spent_budget(&node.machine.pool).is_some() {
-        Some(Reason::OverBudget)
     } else {
-        boot_failure(cx, node)
+        caps.spent_budget(&node.machine.pool).map(|_| Reason::OverBudget)
     }
 }
 

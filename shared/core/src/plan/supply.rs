@@ -34,9 +34,9 @@ pub(super) enum Origin<'a> {
 pub(super) struct Slot<'a> {
     pub(super) tier: Tier,
     pub(super) origin: Origin<'a>,
-    /// None for a host that isn't ours.
+    /// A host that isn't ours has no pool, and no known size.
     pub(super) pool: Option<&'a PoolId>,
-    pub(super) has_gpus: bool,
+    pub(super) size: Resources,
     pub(super) free: Resources,
     /// It holds no job, running or planned.
     pub(super) empty: bool,
@@ -51,8 +51,15 @@ impl<'a> Slot<'a> {
         pool: &'a PoolId,
         size: Resources,
     ) -> Self {
-        let has_gpus = size.has_gpus();
-        Self { tier, origin, pool: Some(pool), has_gpus, free: size, empty: true, claimed: false }
+        Self {
+            tier,
+            origin,
+            pool: Some(pool),
+            free: size.clone(),
+            size,
+            empty: true,
+            claimed: false,
+        }
     }
 
     pub(super) fn node(&self) -> Option<&'a Node> {
@@ -118,7 +125,7 @@ fn other(host: &OtherHost) -> Slot<'_> {
         tier: Tier::Live,
         origin: Origin::Other(host),
         pool: None,
-        has_gpus: host.free.has_gpus(),
+        size: Resources::default(),
         free: host.free.clone(),
         empty: !host.busy,
         claimed: false,

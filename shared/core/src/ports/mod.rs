@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 pub use self::{
     cloud::{Cloud, Launched, Scope},
-    scheduler::{Member, PoolShapes, Scheduler, Verb, View},
+    scheduler::{Manner, Member, PoolShapes, Scheduler, Setback, Verb, View},
     store::{Commit, Item, Key, Kind, MAX_WRITES, Record, Store, Stored, Version, Write},
 };
 use crate::units::{Duration, NodeId};
@@ -30,7 +30,7 @@ impl Unknown {
 }
 
 /// The nodes that a batch failed for. One node's failure never keeps the others from their turn.
-pub type Failures = BTreeMap<NodeId, Unknown>;
+pub type Failures<Why = Unknown> = BTreeMap<NodeId, Why>;
 
 #[async_trait]
 pub trait Clock: Send + Sync {

@@ -1,4 +1,7 @@
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -22,12 +25,23 @@ pub struct Member {
     pub size: Resources,
     /// Its pool's.
     pub features: Vec<String>,
+    /// It has been open and healthy in this boot.
+    #[serde(skip)]
+    pub joined: bool,
 }
 
 impl Member {
     pub fn stray(id: NodeId) -> Self {
         let size = Resources::default();
-        Self { id, pool: None, hostname: None, address: None, size, features: vec![] }
+        Self {
+            id,
+            pool: None,
+            hostname: None,
+            address: None,
+            size,
+            features: vec![],
+            joined: false,
+        }
     }
 
     pub(crate) fn of(node: &Node, config: &Config) -> Self {
@@ -39,6 +53,7 @@ impl Member {
             address: node.machine.address,
             size: node.size.clone(),
             features: pool.map(|pool| pool.features.clone()).unwrap_or_default(),
+            joined: node.joined_at.is_some(),
         }
     }
 }
@@ -63,6 +78,31 @@ pub struct View {
     pub jobs: Vec<Job>,
     /// How many jobs can't run however many hosts there are, by reason.
     pub blocked: BTreeMap<String, u32>,
+    /// What our hosts together should be large enough for, whether or not their room is in use.
+    pub floor: Vec<Job>,
+    /// For [`Manner::LeavesAtOnce`]: those of the absent that the scheduler knows won't be back.
+    pub departed: BTreeSet<NodeId>,
+}
+
+/// How a scheduler lets go of a host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manner {
+    /// A host is closed, seen to be idle, and then removed. Until then it can be reopened.
+    ClosesFirst {
+        /// How long a removed host must stay out of unbroken views to prove that no job can start.
+        proof_time: Duration,
+    },
+    /// No close can be undone, but the scheduler itself makes sure that a host goes only when idle.
+    LeavesAtOnce,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Setback {
+    /// The scheduler said no to a removal, and the host is as open as it was.
+    #[error("the host is in use")]
+    Refused,
+    #[error(transparent)]
+    Unknown(#[from] Unknown),
 }
 
 /// In the order that a pass applies them, so that a dead host gives up its name before it's reused.
@@ -88,14 +128,13 @@ pub trait Scheduler: Send + Sync {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown>;
 
     /// May be repeated. Only a later view shows what it did.
-    async fn apply(&self, verb: Verb, members: &[Member]) -> Failures;
+    async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<Setback>;
 
-    /// How long a removed host must stay out of unbroken views to prove that no job can start there.
-    fn proof_time(&self) -> Duration {
-        Duration::ZERO
+    fn manner(&self) -> Manner {
+        Manner::ClosesFirst { proof_time: Duration::ZERO }
     }
 
-    /// Makes the scheduler accept jobs for nodes that don't exist yet. May be repeated.
+    /// Tells it of the pools, so that it takes jobs for nodes that don't exist yet. May be repeated.
     async fn prepare(&self, _pools: &[PoolShapes]) -> Result<(), Unknown> {
         Ok(())
     }

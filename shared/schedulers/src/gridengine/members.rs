@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
 use headcount_core::{
-    ports::{Failures, Member, Unknown, Verb},
+    ports::{Failures, Member, Setback, Unknown, Verb},
     units::{Amount, PoolId, join},
 };
 
@@ -13,8 +12,8 @@ use super::{
     CALENDAR, GridEngine,
     complexes::{Complexes, Meaning},
     hosts::{ExecHost, Hosts},
-    short,
 };
+use crate::{for_each, short};
 
 fn host_name(member: &Member) -> Option<String> {
     Some(format!("ip-{}", member.address?).replace(['.', ':'], "-"))
@@ -28,7 +27,11 @@ fn instances<'a>(hosts: impl IntoIterator<Item = &'a &'a ExecHost>) -> Vec<Strin
 }
 
 impl GridEngine {
-    pub(super) async fn change(&self, verb: Verb, members: &[Member]) -> Result<Failures, Unknown> {
+    pub(super) async fn change(
+        &self,
+        verb: Verb,
+        members: &[Member],
+    ) -> Result<Failures<Setback>, Unknown> {
         let complexes = self.complexes().await?;
         let hosts = self.hosts(&complexes).await?;
         if verb == Verb::Open {
@@ -56,11 +59,11 @@ impl GridEngine {
         }
         let mut idle = pick(&hosts, members);
         idle.retain(|host| !host.is_busy());
-        self.forget(&idle, verb == Verb::Remove).await?;
+        self.forget(&hosts, &idle, verb == Verb::Remove).await?;
         Ok(Failures::new())
     }
 
-    async fn forget(&self, hosts: &[&ExecHost], alive: bool) -> Result<(), Unknown> {
+    async fn forget(&self, all: &Hosts, hosts: &[&ExecHost], alive: bool) -> Result<(), Unknown> {
         if hosts.is_empty() {
             return Ok(());
         }
@@ -79,16 +82,24 @@ impl GridEngine {
                 self.qconf(&["-dattr", "hostgroup", "hostlist", &listed.join(" "), group]).await?;
             }
         }
-        let overrides: Vec<_> = hosts.iter().map(|host| format!("*@{}", host.name)).collect();
-        result = result.and(self.purge_calendars(&overrides).await);
+        result = result.and(self.purge_calendars(all, hosts).await);
         self.shell.search(&["qconf", "-dh", &names], 1).await?;
         result.and(self.qconf(&["-de", &names]).await.map(drop))
     }
 
-    /// `-purge` takes one queue instance, but a command takes any number of options.
-    async fn purge_calendars(&self, instances: &[String]) -> Result<(), Unknown> {
-        let options =
-            instances.iter().flat_map(|instance| ["-purge", "queue", "calendar", instance]);
+    /// Takes our calendar off these hosts, in every queue that has it for them.
+    async fn purge_calendars(&self, all: &Hosts, hosts: &[&ExecHost]) -> Result<(), Unknown> {
+        let mut closed = vec![];
+        for queue in all.queue_names().into_iter().filter(|_| !hosts.is_empty()) {
+            let settings = self.qconf(&["-sq", queue]).await?;
+            let is_closed =
+                |host: &&&ExecHost| settings.contains(&format!("[{}={CALENDAR}]", host.name));
+            closed.extend(
+                hosts.iter().filter(is_closed).map(|host| format!("{queue}@{}", host.name)),
+            );
+        }
+        // `-purge` takes one queue instance, but a command takes any number of options.
+        let options = closed.iter().flat_map(|instance| ["-purge", "queue", "calendar", instance]);
         self.qconf_for(&[], &options.collect::<Vec<_>>()).await
     }
 
@@ -97,32 +108,23 @@ impl GridEngine {
         members: &[Member],
         hosts: &Hosts,
         complexes: &Complexes,
-    ) -> Result<Failures, Unknown> {
+    ) -> Result<Failures<Setback>, Unknown> {
         let ours = hosts.ours();
         let taken: BTreeSet<_> = hosts.all.iter().map(|host| short(&host.name)).collect();
-        let mut failures = Failures::new();
-        let mut new = vec![];
-        for member in members.iter().filter(|member| !ours.contains_key(&member.id)) {
-            match member.address.zip(host_name(member)) {
-                Some((address, name)) if !taken.contains(&*name) => {
-                    new.push((member, address, name))
-                }
-                _ => drop(
-                    failures.insert(member.id.clone(), Unknown("another host has its name".into())),
-                ),
-            }
-        }
-        let pairs: Vec<_> =
-            new.iter().map(|(_, address, name)| (address.to_string(), name.clone())).collect();
+        let new = || members.iter().filter(|member| !ours.contains_key(&member.id));
+        let free_name = |member| host_name(member).filter(|name| !taken.contains(name.as_str()));
+        let pairs: Vec<_> = new()
+            .filter_map(|member| Some((member.address?.to_string(), free_name(member)?)))
+            .collect();
         self.ensure_resolves(&pairs).await?;
 
         // The one step that takes a command for each host, since each has its own id.
-        let adds = new.iter().map(|(member, _, name)| {
-            let object = self.exec_host(member, name, complexes);
-            async move { (member.id.clone(), self.qconf_from("-Ae", &object).await) }
+        let adds = for_each(new(), |member| async move {
+            let name =
+                free_name(member).ok_or_else(|| Unknown("another host has its name".into()))?;
+            Ok(self.qconf_from("-Ae", &self.exec_host(member, &name, complexes)).await?)
         });
-        let added: Vec<_> = stream::iter(adds.collect::<Vec<_>>()).buffered(8).collect().await;
-        failures.extend(added.into_iter().filter_map(|(id, result)| Some((id, result.err()?))));
+        let failures = adds.await;
 
         let mut joining = BTreeMap::<&PoolId, Vec<String>>::new();
         for member in members.iter().filter(|member| !failures.contains_key(&member.id)) {
@@ -132,7 +134,7 @@ impl GridEngine {
                 joining.entry(pool).or_default().push(name);
             }
         }
-        let mut result = self.purge_calendars(&instances(&pick(hosts, members))).await;
+        let mut result = self.purge_calendars(hosts, &pick(hosts, members)).await;
         for (pool, names) in joining {
             // A node asks qmaster whether it has been added, which only an admin host may do.
             self.shell.search(&["qconf", "-ah", &names.join(",")], 1).await?;

@@ -14,13 +14,13 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use headcount_core::{
     model::HostState,
-    ports::{Failures, Member, PoolShapes, Scheduler, Unknown, Verb, View},
+    ports::{Failures, Manner, Member, PoolShapes, Scheduler, Setback, Unknown, Verb, View},
     units::{ClusterName, Duration},
 };
 use jiff::Timestamp;
 
 use self::nodes::SlurmNode;
-use crate::{Shell, all_failed};
+use crate::{Shell, all_failed, lock};
 
 /// A drain is ours if its reason starts with this, or is empty as it is on registration.
 const OUR_REASON: &str = "headcount:";
@@ -47,7 +47,7 @@ impl Slurm {
     }
 
     async fn counts_memory(&self, ask_again: bool) -> Result<bool, Unknown> {
-        let known = || self.counts_memory.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let known = || lock(&self.counts_memory);
         if let Some(answer) = known().filter(|_| !ask_again) {
             return Ok(answer);
         }
@@ -130,13 +130,13 @@ impl Scheduler for Slurm {
         Ok(jobs::queue(&listing, &licences, counts_memory, Timestamp::now()).into_view(hosts))
     }
 
-    async fn apply(&self, verb: Verb, members: &[Member]) -> Failures {
+    async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<Setback> {
         all_failed(members, self.change(verb, members).await)
     }
 
     /// A controller that dies before it has saved its state comes back with the node, and open.
-    fn proof_time(&self) -> Duration {
-        Duration::seconds(10)
+    fn manner(&self) -> Manner {
+        Manner::ClosesFirst { proof_time: Duration::seconds(10) }
     }
 
     async fn prepare(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {

@@ -64,6 +64,19 @@ impl World {
         }
     }
 
+    /// A node that can't register closed is not protected if it first does so after `boot_timeout`.
+    pub(crate) fn note_open_registration(&mut self, id: &NodeId) {
+        let Some(guest) = self.guests.get(id) else { return };
+        let timeouts = self
+            .configs()
+            .map(|config| config.pools.get(&guest.pool).map(|pool| pool.boot_timeout));
+        let is_late =
+            timeouts.min().flatten().is_none_or(|timeout| guest.boot.0 + timeout <= self.now);
+        let has_joined =
+            self.node(id).is_some_and(|it| it.machine.boot == guest.boot && it.joined_at.is_some());
+        self.dossier(id).excused |= is_late && !has_joined;
+    }
+
     fn guests_on(&self) -> usize {
         self.guests.values().filter(|guest| guest.stage != Stage::Off).count()
     }

@@ -2,7 +2,7 @@ use std::slice;
 
 use headcount_core::{
     model::{Host, HostState},
-    ports::{Clock, Member, Scheduler, Verb, View},
+    ports::{Clock, Manner, Member, Scheduler, Verb, View},
     units::Duration,
 };
 
@@ -31,7 +31,8 @@ struct Suite<'a> {
 /// For a prepared scheduler with no host and no job.
 pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl Site) {
     let mut suite = Suite { scheduler, clock, members: vec![] };
-    assert_eq!(suite.view().await, View::default());
+    let view = suite.view().await;
+    assert!(view.hosts.is_empty() && view.jobs.is_empty());
     site.submit().await;
     suite.until("the job to be demand", None, |view| waiting(view) == 1).await;
 
@@ -41,7 +42,7 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl
         .until("the job to start", None, |view| view.hosts[&lost.id].busy && waiting(view) == 0)
         .await;
     site.kill(&lost).await;
-    let is_requeued = |view: &View| view.hosts.is_empty() && waiting(view) > 0;
+    let is_requeued = |view: &View| view.hosts.values().all(|it| !it.busy) && waiting(view) > 0;
     suite.until("the eviction", Some((Verb::Evict, &lost)), is_requeued).await;
     suite.apply(Verb::Evict, &lost).await;
     assert_eq!(waiting(&suite.view().await), 1);
@@ -51,6 +52,7 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl
     suite.until("the job to start again", None, |view| view.hosts[&node.id].busy).await;
     site.submit().await;
     suite.apply(Verb::Close, &node).await;
+    suite.until("the close", None, |view| view.hosts[&node.id].state == HostState::Closed).await;
     suite.apply(Verb::Remove, &node).await;
     let host = suite.host(&node).await.expect("a busy host was removed");
     assert_eq!((host.state, host.busy), (HostState::Closed, true));
@@ -62,7 +64,15 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl
         .await;
     clock.sleep(Duration::seconds(5)).await;
     assert_eq!(waiting(&suite.view().await), 1);
-    suite.until("the removal", Some((Verb::Remove, &node)), |view| view.hosts.is_empty()).await;
+    suite
+        .until("the removal", Some((Verb::Remove, &node)), |view| {
+            !view.hosts.contains_key(&node.id)
+        })
+        .await;
+    assert!(
+        scheduler.manner() != Manner::LeavesAtOnce
+            || suite.view().await.departed.contains(&node.id)
+    );
 
     // An admin's hold is told from our close, and outlasts our open.
     let node = suite.join(site).await;
@@ -118,6 +128,7 @@ impl Suite<'_> {
             view.hosts.get(&member.id).is_some_and(|it| it.state == HostState::Open && it.healthy)
         };
         self.until("a node to join", Some((Verb::Open, &member)), works).await;
+        self.members[0].joined = true;
         member
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use headcount_core::{
     model::{self, Boot, HostState, OtherHost, Shape},
-    ports::{Member, Unknown, Verb, View},
+    ports::{Manner, Member, Setback, Unknown, Verb, View},
     units::{Duration, NodeId, Resources},
 };
 use jiff::Timestamp;
@@ -26,7 +26,9 @@ pub struct Host {
     queues: Vec<String>,
     features: Vec<String>,
     address: Option<IpAddr>,
-    heard_at: Timestamp,
+    pub(super) heard_at: Timestamp,
+    /// It was closed in the middle of a round of polling.
+    pub(super) takes_one_more: bool,
 }
 
 impl Host {
@@ -43,7 +45,7 @@ impl Host {
     }
 
     pub(super) fn takes(&self, shape: &Shape) -> bool {
-        self.state() == HostState::Open
+        (self.state() == HostState::Open || self.takes_one_more)
             && self.healthy
             && !(shape.exclusive && self.is_busy())
             && shape.admits(&self.queues, |name| self.features.iter().any(|it| it == name))
@@ -65,7 +67,7 @@ impl World {
         self.head.hosts.insert(name.into(), host);
     }
 
-    fn new_host(&self, id: &NodeId) -> Host {
+    pub(super) fn new_host(&self, id: &NodeId) -> Host {
         let guest = self.guests.get(id);
         let pool = guest.and_then(|guest| self.config.pools.get(&guest.pool));
         let features = pool.iter().flat_map(|pool| pool.features.clone());
@@ -80,6 +82,7 @@ impl World {
             features: features.chain(guest.map(|guest| guest.pool.to_string())).collect(),
             address: self.region.instances.get(id).map(|instance| instance.address.into()),
             heard_at: Timestamp::MIN,
+            takes_one_more: false,
         }
     }
 
@@ -90,8 +93,18 @@ impl World {
         }
         let fresh = self.new_host(id);
         let boot = fresh.boot;
-        if self.head.dialect == Dialect::Slurm {
-            self.head.hosts.entry(id.clone()).or_insert(fresh);
+        match self.head.dialect {
+            Dialect::Slurm => {
+                self.head.hosts.entry(id.clone()).or_insert(fresh);
+            }
+            Dialect::Ray => {
+                self.note_open_registration(id);
+                self.head.hosts.entry(id.clone()).or_insert(fresh).closed = false;
+            }
+            Dialect::ClearMl if self.head.hosts.get(id).is_some_and(|host| host.closed) => {
+                return false;
+            }
+            Dialect::GridEngine | Dialect::ClearMl => {}
         }
         let Some(host) = self.head.hosts.get_mut(id) else { return false };
         if std::mem::replace(&mut host.boot, boot) != boot {
@@ -110,6 +123,9 @@ impl World {
             let healthy = now <= host.heard_at + head.patience;
             head.stirred |= healthy && !host.healthy;
             host.healthy = healthy;
+        }
+        if self.head.dialect.manner() == Manner::LeavesAtOnce {
+            self.let_hosts_depart();
         }
     }
 
@@ -133,8 +149,23 @@ impl World {
         }
     }
 
-    pub(crate) fn view_hosts(&self) -> View {
-        let mut view = View::default();
+    pub(crate) fn view_hosts(&self, members: &[Member]) -> View {
+        // Only ClearML's agent can be sure that a node which hasn't joined isn't about to.
+        let has_departed = |it: &&Member| {
+            if it.joined {
+                self.head.departed.contains(&it.id)
+            } else {
+                self.head.dialect == Dialect::ClearMl
+            }
+        };
+        let floor = self.head.floor.iter().map(|(shape, count)| model::Job {
+            id: String::new(),
+            count: *count,
+            shape: shape.clone(),
+        });
+        let departed =
+            members.iter().filter(has_departed).map(|member| member.id.clone()).collect();
+        let mut view = View { departed, floor: floor.collect(), ..View::default() };
         for (id, host) in &self.head.hosts {
             let (state, busy, healthy, free) =
                 (host.state(), host.is_busy(), host.healthy, host.free());
@@ -155,15 +186,18 @@ impl World {
             .collect()
     }
 
-    pub(crate) fn obey(&mut self, verb: Verb, member: &Member) -> Result<(), Unknown> {
+    pub(crate) fn obey(&mut self, verb: Verb, member: &Member) -> Result<(), Setback> {
         let id = &member.id;
         if self.head.cursed.contains(id) {
-            return Err(Unknown("it is not in the address map".into()));
+            return Err(Unknown("it is not in the address map".into()).into());
         }
         self.check_verb(verb, id);
         self.head.stirred = true;
+        if self.head.dialect.manner() == Manner::LeavesAtOnce {
+            return self.obey_at_once(verb, member);
+        }
         let Some(host) = self.head.hosts.get_mut(id) else {
-            return if verb == Verb::Open { self.add_host(member) } else { Ok(()) };
+            return if verb == Verb::Open { Ok(self.add_host(member)?) } else { Ok(()) };
         };
         match verb {
             Verb::Open => host.closed = false,
@@ -200,7 +234,7 @@ impl World {
                 self.later(delay, move |world| world.forget_removal(id, host, pause));
             }
             Dialect::Slurm => {}
-            Dialect::GridEngine => self.restart_daemon(id, Duration::seconds(30)),
+            _ => self.restart_daemon(id, Duration::seconds(30)),
         }
     }
 

@@ -163,6 +163,7 @@ impl World {
                 if let Some(host) = self.head.hosts.get_mut(name) {
                     let taken = if shape.exclusive { &host.size } else { &shape.each };
                     host.ranks.push((id, taken.clone()));
+                    host.takes_one_more = false;
                 }
             }
             let job = &mut self.head.jobs[index];

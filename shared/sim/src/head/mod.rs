@@ -1,11 +1,16 @@
 //! The scheduler as it really is, which the agent sees only through its calls.
 
+mod departures;
 mod hosts;
 mod jobs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use headcount_core::units::{Duration, NodeId};
+use headcount_core::{
+    model::Shape,
+    ports::Manner,
+    units::{Duration, NodeId},
+};
 use jiff::Timestamp;
 
 pub use self::{
@@ -20,10 +25,22 @@ pub enum Dialect {
     Slurm,
     /// The agent adds hosts, which are named after their addresses.
     GridEngine,
+    /// Nodes register open. An idle one can be drained, and a busy one only for good.
+    Ray,
+    /// The agent makes a gate for each worker, which leaves some time after that is deleted.
+    ClearMl,
 }
 
 impl Dialect {
-    pub const ALL: [Self; 2] = [Self::Slurm, Self::GridEngine];
+    pub const ALL: [Self; 4] = [Self::Slurm, Self::GridEngine, Self::Ray, Self::ClearMl];
+
+    pub fn manner(self) -> Manner {
+        match self {
+            Self::Slurm => Manner::ClosesFirst { proof_time: Duration::seconds(10) },
+            Self::GridEngine => Manner::ClosesFirst { proof_time: Duration::ZERO },
+            Self::Ray | Self::ClearMl => Manner::LeavesAtOnce,
+        }
+    }
 }
 
 pub struct Head {
@@ -31,6 +48,10 @@ pub struct Head {
     pub hosts: BTreeMap<NodeId, Host>,
     /// Waiting or running, in order of priority.
     pub jobs: Vec<Job>,
+    /// What has been asked for in total size.
+    pub floor: Vec<(Shape, u32)>,
+    /// The hosts that it knows to have gone for good.
+    departed: BTreeSet<NodeId>,
     pub finished: u32,
     pub requeued: u32,
     /// Until then it answers nobody, and starts nothing.
@@ -54,6 +75,8 @@ impl Head {
             dialect,
             hosts: BTreeMap::new(),
             jobs: vec![],
+            floor: vec![],
+            departed: BTreeSet::new(),
             finished: 0,
             requeued: 0,
             down_until: Timestamp::MIN,

@@ -1,11 +1,8 @@
 use async_trait::async_trait;
-use headcount_core::{
-    ports::{Failures, Member, Scheduler, Unknown, Verb, View},
-    units::Duration,
-};
+use headcount_core::ports::{Failures, Manner, Member, Scheduler, Setback, Unknown, Verb, View};
 
 use super::Link;
-use crate::{Rates, head::Dialect};
+use crate::Rates;
 
 fn failures(rates: &Rates) -> f64 {
     rates.failed_scheduler_calls
@@ -13,15 +10,17 @@ fn failures(rates: &Rates) -> f64 {
 
 #[async_trait]
 impl Scheduler for Link {
-    async fn observe(&self, _members: &[Member]) -> Result<View, Unknown> {
-        let hosts =
-            self.call(failures, |world| world.reach_head().map(|()| world.view_hosts())).await?;
+    async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
+        let members = members.to_vec();
+        let hosts = self
+            .call(failures, move |world| world.reach_head().map(|()| world.view_hosts(&members)))
+            .await?;
         let jobs =
             self.call(|_| 0.0, |world| world.reach_head().map(|()| world.view_jobs())).await?;
         Ok(View { jobs, ..hosts })
     }
 
-    async fn apply(&self, verb: Verb, members: &[Member]) -> Failures {
+    async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<Setback> {
         let batch = members.to_vec();
         self.world().head.commands += 1;
         let result = self.call(
@@ -36,7 +35,7 @@ impl Scheduler for Link {
                 let results = batch.iter().map(|member| {
                     let failed = world.chance(failures(&world.rates));
                     let result = if failed {
-                        Err(Unknown("timed out".into()))
+                        Err(Unknown("timed out".into()).into())
                     } else {
                         world.obey(verb, member)
                     };
@@ -46,11 +45,11 @@ impl Scheduler for Link {
             },
         );
         result.await.unwrap_or_else(|error| {
-            members.iter().map(|it| (it.id.clone(), error.clone())).collect()
+            members.iter().map(|it| (it.id.clone(), error.clone().into())).collect()
         })
     }
 
-    fn proof_time(&self) -> Duration {
-        Duration::seconds(if self.world().head.dialect == Dialect::Slurm { 10 } else { 0 })
+    fn manner(&self) -> Manner {
+        self.world().head.dialect.manner()
     }
 }

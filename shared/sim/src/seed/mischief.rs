@@ -6,6 +6,7 @@ use fastrand::Rng;
 use headcount_core::{
     config::CapacityType,
     model::{End, Fleet, Intent, Membership, NoticeKind, Request},
+    ports::Manner,
     units::{Duration, NodeId},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -13,6 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{ClusterFile, pick};
 use crate::{
     Sim, Violation, World,
+    head::Dialect,
     region::{
         self, Faults, Place,
         catalogue::{IMAGES, SUBNETS, TYPES},
@@ -46,13 +48,16 @@ const TO_A_NODE: [fn(&mut World, &NodeId, &mut Rng); 7] = [
         world.log(format!("node: {id} hangs until {until}"));
         world.guests.entry(id.clone()).and_modify(|guest| guest.hung_until = until);
     },
-    |world, id, rng| world.restart_daemon(id, minutes(rng, 1)),
+    |world, id, rng| match world.head.dialect {
+        Dialect::Ray => world.restart_head(),
+        _ => world.restart_daemon(id, minutes(rng, 1)),
+    },
     |world, id, _| {
         let is_open = world
             .node(id)
             .is_some_and(|it| (it.membership, it.intent) == (Membership::Open, Intent::Keep));
         let held = world.head.hosts.get(id).is_some_and(|host| host.held);
-        world.hold(id, is_open && !held);
+        world.hold(id, is_open && !held && world.head.dialect.manner() != Manner::LeavesAtOnce);
     },
     // Once for each boot, the cloud denies for a while that a running instance exists.
     |world, id, rng| {

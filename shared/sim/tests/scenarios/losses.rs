@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn nodes_killed_by_hand_leave_the_scheduler_and_are_replaced() {
-    for dialect in Dialect::ALL {
+    for dialect in [Dialect::Slurm, Dialect::GridEngine, Dialect::Ray] {
         let mut story = cluster_on(dialect, "cpu: {max_nodes: 3}").with_busy_nodes(3, "10m");
         let ids = story.ids();
         story.world().rates.lost_events = 1.0;
@@ -22,7 +22,7 @@ fn nodes_killed_by_hand_leave_the_scheduler_and_are_replaced() {
 
 #[test]
 fn a_head_that_was_off_for_days_finds_its_hosts_right_with_every_event_lost() {
-    for dialect in Dialect::ALL {
+    for dialect in [Dialect::Slurm, Dialect::GridEngine] {
         let mut story = cluster_on(dialect, "cpu: {max_nodes: 9, min_nodes: 2}");
         story.wait("5m");
         let old = story.ids();

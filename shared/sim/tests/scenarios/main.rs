@@ -6,6 +6,7 @@ mod boots;
 mod capacity;
 mod changes;
 mod demand;
+mod departures;
 mod identity;
 mod leaks;
 mod losses;

@@ -26,9 +26,12 @@ pub(crate) async fn run(mut kind: Kind) -> Result<()> {
     let cluster = Cluster::start(kind, POOLS).await?;
     let head = &cluster.head;
 
-    say(&format!(
-        "{kind:?} is up, with no nodes. Submitting an array of {TASKS}, a two-node job and a held job"
-    ));
+    let others = match kind {
+        Kind::ClearMl => " and one more task",
+        Kind::Ray => " and a two-node placement group",
+        _ => ", a two-node job and a held job",
+    };
+    say(&format!("{kind:?} is up, with no nodes. Submitting an array of {TASKS}{others}"));
     let wide = if kind == Kind::Slurm { "srun sleep 4" } else { "sleep 4" };
     head.submit(Job { tasks: TASKS, ..Job::new("sleep 4; hostname >>array") }).await?;
     head.submit(Job { nodes: 2, ..Job::new(&format!("{wide}; hostname >>wide")) }).await?;
@@ -55,7 +58,7 @@ pub(crate) async fn run(mut kind: Kind) -> Result<()> {
     ensure!(head.lines("held").is_empty(), "the held job ran");
     let launched = cluster.cloud.ec2.state().region.launched;
     say(&format!(
-        "All {} jobs finished and the held one waits. {launched} instances ran, and none is left.",
+        "All {} jobs that could run have finished. {launched} instances ran, and none is left.",
         TASKS + 1
     ));
     Ok(())

@@ -12,7 +12,7 @@ use crate::{
     config::{self, Config},
     membership::{self, Facts, Step},
     model::{Applied, Catalogue, Ledger, Membership, Node, Report},
-    ports::{Clock, Member, Scheduler, Store, Unknown, Verb},
+    ports::{Clock, Member, Scheduler, Setback, Store, Unknown, Verb},
     table::{Read, Table, together},
     timing::{LONGEST_POLL, STALE},
     units::{Duration, NodeId},
@@ -113,8 +113,9 @@ impl<'a> Agent<'a> {
         nodes.sort_by_key(|node| (node.membership == Membership::Left, node.machine.boot));
         let members: Vec<_> = nodes.iter().map(|node| Member::of(node, &applied.config)).collect();
 
+        let mut problems = Vec::from_iter(self.prepare(&applied).await.err().map(|error| error.0));
         let viewed_at = self.clock.now();
-        let view = match self.scheduler.observe(&members).await {
+        let mut view = match self.scheduler.observe(&members).await {
             Ok(view) => view,
             Err(error) => {
                 self.beacon.beat(vec![format!("can't read the scheduler: {error}")]).await?;
@@ -125,25 +126,26 @@ impl<'a> Agent<'a> {
         if before.is_none() {
             self.out_since.clear();
         }
+        let departed = std::mem::take(&mut view.departed);
         let report = watch::next_report(before, view, nodes.iter().map(|node| &**node), viewed_at);
         // Published before any node is marked as joined, so that it is always counted somewhere.
         self.owes_wake |= self.beacon.publish(&report, viewed_at).await?;
 
-        let mut problems = Vec::from_iter(self.prepare(&applied).await.err().map(|error| error.0));
-        problems.extend(self.follow_table(&applied.config, &nodes, &report, viewed_at).await);
+        let steps = self.next_steps(&applied.config, &nodes, &report, &departed, viewed_at);
+        problems.extend(self.follow_table(&applied.config, steps, &report).await);
         self.beacon.beat(problems).await?;
         self.wake_if_due().await?;
         Ok(())
     }
 
-    /// Takes each node one step on. Returns what went wrong.
-    async fn follow_table(
+    fn next_steps<'n>(
         &mut self,
         config: &Config,
-        nodes: &[Read<Node>],
+        nodes: &'n [Read<Node>],
         report: &Report,
+        departed: &BTreeSet<NodeId>,
         viewed_at: Timestamp,
-    ) -> Vec<String> {
+    ) -> Vec<(&'n Read<Node>, Step)> {
         let out = nodes.iter().filter(|node| {
             node.membership == Membership::Leaving && report.host(node.id()).is_none()
         });
@@ -152,22 +154,36 @@ impl<'a> Agent<'a> {
         let now = self.clock.now();
         self.out_since = out.map(|node| (node.id().clone(), since(node).unwrap_or(now))).collect();
 
-        let proof_time = self.scheduler.proof_time();
+        let manner = self.scheduler.manner();
         let address_taken = membership::waiting_for_address(nodes.iter().map(|node| &**node));
         let steps = nodes.iter().map(|node| {
-            let out_for = self.out_since.get(node.id()).map(|at| Duration::between(*at, viewed_at));
             let facts = Facts {
+                manner,
                 host: report.host(node.id()),
-                proven_out: out_for.is_some_and(|time| time >= proof_time),
+                out_for: self.out_since.get(node.id()).map(|at| Duration::between(*at, viewed_at)),
+                departed: departed.contains(node.id()),
+                unhealthy_timeout: config.unhealthy_timeout(&node.machine.pool),
                 address_taken: address_taken.contains(&node.id()),
             };
             (node, membership::step(node, &facts))
         });
+        steps.collect()
+    }
+
+    /// Takes each node one step on. Returns what went wrong.
+    async fn follow_table(
+        &mut self,
+        config: &Config,
+        steps: Vec<(&Read<Node>, Step)>,
+        report: &Report,
+    ) -> Vec<String> {
+        let known: BTreeSet<_> = steps.iter().map(|(node, _)| node.id()).collect();
         let (still, moving): (Vec<_>, Vec<_>) =
-            steps.partition(|(node, step)| step.membership == node.membership);
+            steps.into_iter().partition(|(node, step)| step.membership == node.membership);
+        self.owes_wake |= !moving.is_empty();
 
         let writes: Vec<_> =
-            moving.iter().map(|(node, step)| self.write(node, *step, now)).collect();
+            moving.iter().map(|(node, step)| self.write(node, step.membership)).collect();
         let mut problems = vec![];
         let mut verbs = BTreeMap::<Verb, Vec<Member>>::new();
         let written = moving.iter().zip(together(writes).await);
@@ -180,28 +196,40 @@ impl<'a> Agent<'a> {
                 _ => {}
             }
         }
-        self.owes_wake |= !moving.is_empty();
-
-        let known: BTreeSet<_> = nodes.iter().map(|node| node.id()).collect();
-        for stray in membership::strays(report, |id| known.contains(id), now) {
+        for stray in membership::strays(report, |id| known.contains(id), self.clock.now()) {
             verbs.entry(Verb::Evict).or_default().push(Member::stray(stray.clone()));
         }
         for (verb, members) in verbs {
-            let failures = self.scheduler.apply(verb, &members).await;
-            problems
-                .extend(failures.iter().map(|(id, error)| format!("can't {verb} {id}: {error}")));
+            for (id, setback) in self.scheduler.apply(verb, &members).await {
+                let result = match setback {
+                    Setback::Refused => self.take_back(&id).await,
+                    Setback::Unknown(error) => Err(error),
+                };
+                problems.extend(result.err().map(|error| format!("can't {verb} {id}: {error}")));
+            }
         }
         problems
     }
 
     /// Holds only if the node is just as it was read: `scale` may have taken it back since.
-    async fn write(&self, read: &Read<Node>, step: Step, now: Timestamp) -> Result<bool, Unknown> {
-        let joined_at = read.joined_at.or((step.membership == Membership::Open).then_some(now));
+    async fn write(&self, read: &Read<Node>, membership: Membership) -> Result<bool, Unknown> {
+        let now = self.clock.now();
+        let joined_at = read.joined_at.or((membership == Membership::Open).then_some(now));
         let merge = |node: Option<&Node>| {
             let node = node.filter(|node| *node == &**read)?;
-            Some(Node { membership: step.membership, joined_at, ..node.clone() })
+            Some(Node { membership, joined_at, ..node.clone() })
         };
         self.table.update_node(Some(read.clone()), now, merge).await
+    }
+
+    /// A refusal, and nothing else, undoes `leaving`.
+    async fn take_back(&self, id: &NodeId) -> Result<(), Unknown> {
+        match self.table.get::<Node>(id.as_str()).await? {
+            Some(node) if node.membership == Membership::Leaving => {
+                self.write(&node, Membership::Open).await.map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn prepare(&mut self, applied: &Applied) -> Result<(), Unknown> {

@@ -1,0 +1,17 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+
+# A node registers open, so once it has been drained it must not come back before its next boot.
+join() {
+    local drained=/run/headcount-drained logs=/run/headcount-ray.log session status=0
+    [ ! -e "$drained" ] || return 0
+    RAY_CLOUD_INSTANCE_TYPE_NAME=$(metadata instance-type)
+    export RAY_CLOUD_INSTANCE_ID=$HEADCOUNT_INSTANCE_ID RAY_NODE_TYPE_NAME=$HEADCOUNT_POOL RAY_CLOUD_INSTANCE_TYPE_NAME
+    STEP="running ray start"
+    ray start --block --disable-usage-stats --address="$HEADCOUNT_HEAD" --node-ip-address="$HEADCOUNT_ADDRESS" \
+        --num-cpus="$HEADCOUNT_CPUS" --num-gpus="$HEADCOUNT_GPUS" \
+        --resources="$HEADCOUNT_RESOURCES" --labels="$HEADCOUNT_LABELS" 2>&1 | tee "$logs" || status=$?
+
+    session=$(grep -om1 '/[^ ]*/session_[^ /]*' "$logs") || return "$status"
+    grep -qs 'AUTOSCALER_DRAIN' "$session"/logs/raylet*.out || return "$status"
+    touch "$drained"
+}

@@ -1,0 +1,117 @@
+//! Putting a dead machine's task back in its queue, exactly once.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use headcount_core::ports::{Failures, Member, Setback, Unknown};
+use serde_json::json;
+
+use super::{ClearMl, Listing, api::Task};
+use crate::for_each;
+
+/// On a task that we have stopped, so that we find it again if we die before it is queued.
+const OUR_REASON: &str = "headcount: its machine is gone";
+/// Far longer than a live worker takes from popping a task to reporting it.
+const LIMBO: Duration = Duration::from_secs(10);
+
+impl Task {
+    /// Who runs it now. After a requeue, `last_worker` names the dead one for a while.
+    pub(super) fn worker(&self) -> Option<&str> {
+        let reported =
+            self.last_worker.as_deref().filter(|_| self.last_worker_report >= self.status_changed);
+        self.status_message.strip_prefix("Changed by clearml-agent ").or(reported)
+    }
+}
+
+impl ClearMl {
+    pub(super) async fn evict(&self, members: &[Member]) -> Result<Failures<Setback>, Unknown> {
+        let listing = &self.list().await?;
+        let stopped = &self.api.tasks("stopped", 1).await?;
+        let mut failures = for_each(members, |member| async move {
+            let is_its = |worker: Option<&str>| {
+                worker.and_then(|it| self.node_of(it)).as_ref() == Some(&member.id)
+            };
+            let running = listing.in_progress.iter().filter(|task| is_its(task.worker()));
+            let half_done = stopped
+                .iter()
+                .filter(|it| it.status_reason == OUR_REASON && is_its(Some(&it.status_message)));
+            for task in running.chain(half_done) {
+                self.requeue(task).await?;
+            }
+            Ok(())
+        })
+        .await;
+
+        // Only while there is a gate to delete, or a dead worker that lingers would bring us here
+        // on every pass.
+        let gates = self.gates(&listing.queues);
+        if members.iter().any(|member| gates.contains_key(&member.id)) {
+            self.rescue_from_limbo(listing, members).await?;
+        }
+        let cleared: Vec<_> =
+            members.iter().filter(|it| !failures.contains_key(&it.id)).cloned().collect();
+        failures.extend(self.set_gates(&cleared, false).await?);
+        for worker in &listing.workers {
+            if self
+                .node_of(&worker.id)
+                .is_some_and(|id| cleared.iter().any(|member| member.id == id))
+            {
+                self.api.call("workers.unregister", json!({"worker": worker.id})).await?;
+            }
+        }
+        Ok(failures)
+    }
+
+    async fn requeue(&self, task: &Task) -> Result<(), Unknown> {
+        if task.status == "in_progress" {
+            let stop = json!({"task": task.id, "force": true, "status_reason": OUR_REASON, "status_message": task.worker().unwrap_or_default()});
+            self.api.call("tasks.stopped", stop).await?;
+        }
+        self.api
+            .call("tasks.enqueue", json!({"task": task.id, "queue": task.execution.queue}))
+            .await
+            .map(drop)
+    }
+
+    /// A worker that dies just after it has popped a task leaves its name on nothing.
+    async fn rescue_from_limbo(&self, listing: &Listing, dead: &[Member]) -> Result<(), Unknown> {
+        let first = self.in_limbo(listing, dead).await?;
+        if !first.is_empty() {
+            tokio::time::sleep(LIMBO).await;
+            for task in self
+                .in_limbo(&self.list().await?, dead)
+                .await?
+                .iter()
+                .filter(|it| first.contains(it))
+            {
+                self.requeue(task).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn in_limbo(&self, listing: &Listing, dead: &[Member]) -> Result<Vec<Task>, Unknown> {
+        let is_dead =
+            |worker: &str| self.node_of(worker).is_some_and(|id| dead.iter().any(|it| it.id == id));
+        let (gone, living): (Vec<_>, Vec<_>) =
+            listing.workers.iter().partition(|worker| is_dead(&worker.id));
+        let polled: BTreeSet<_> =
+            gone.iter().flat_map(|worker| &worker.queues).map(|queue| &queue.id).collect();
+        let entries =
+            listing.queues.iter().flat_map(|queue| &queue.entries).map(|entry| &entry.task);
+        let placed: BTreeSet<_> =
+            entries.chain(living.iter().filter_map(|it| Some(&it.task.as_ref()?.id))).collect();
+
+        let unclaimed = listing.in_progress.iter().filter(|task| {
+            task.worker().is_none()
+                && (task.status_message == "pulled by agent"
+                    || task.last_worker.as_deref().is_some_and(is_dead))
+        });
+        let mut tasks = self.api.tasks("queued", 1).await?;
+        tasks.extend(unclaimed.cloned());
+        tasks.retain(|task| {
+            task.execution.queue.as_ref().is_some_and(|it| polled.contains(it))
+                && !placed.contains(&task.id)
+        });
+        Ok(tasks)
+    }
+}

@@ -1,0 +1,109 @@
+//! The real Ray: its demand, its drain, and a restart of its head.
+
+use anyhow::Result;
+use headcount_core::ports::{Setback, Verb};
+use headcount_tests::{Bench, Cluster, Job, Kind, wait_for};
+
+use crate::{
+    demand::{check, join_node},
+    on,
+};
+
+const POOLS: &str = "cpu: {max_nodes: 4, features: [disk=ssd], resources: {licence: 2}}
+                     gpu: {max_nodes: 2, aws: {instance_types: [g4dn.xlarge]}}";
+
+/// Has the driver hold on to what an expression gives, in place of what it held before.
+const KEEP: &str = "rm -f wish.done; cat >new <<'END'\nOPTIONS\nEND\nmv new wish; timeout 60 sh -c 'until [ -e wish.done ]; do sleep 0.1; done'";
+
+async fn start_driver(bench: &Bench) -> Result<()> {
+    bench
+        .head
+        .run(": >wish; drive keep wish >>/var/log/drivers.log 2>&1 </dev/null &")
+        .await
+        .map(drop)
+}
+
+on!(tasks_actors_and_placement_groups_become_shapes: ray = Ray);
+async fn tasks_actors_and_placement_groups_become_shapes(kind: Kind) -> Result<()> {
+    let bench = Bench::start(kind, POOLS).await?;
+    start_driver(&bench).await?;
+    let cases = [
+        ("[run.remote('') for _ in range(2000)]", "2000 of cpus=1"),
+        (
+            "run.options(num_cpus=0.5, num_gpus=0.25, memory=2**30).remote('')",
+            "1 of cpus=0.5 memory_mib=1024 gpus=0.25",
+        ),
+        ("run.options(accelerator_type='T4').remote('')", "1 of cpus=1 gpus:t4=0.001"),
+        ("Actor.options(num_cpus=2, resources={'licence': 1}).remote()", "1 of cpus=2 licence=1"),
+        ("run.options(label_selector={'disk': 'in(ssd,nvme)'}).remote('')", "1 of cpus=1 with cpu"),
+        (
+            "run.options(label_selector={'ray.io/accelerator-type': 'T4', 'disk': '!ssd'}).remote('')",
+            "1 of cpus=1 with gpu",
+        ),
+        (
+            "run.options(label_selector={'disk': 'tape'}).remote('')",
+            "1 blocked: labels that no pool has",
+        ),
+        ("group([{'CPU': 2}] * 3, 'PACK')", "1 of 3 × cpus=2 Any"),
+        ("group([{'CPU': 2}] * 3, 'SPREAD')", "1 of 3 × cpus=2 Any"),
+        ("group([{'CPU': 1}] * 3, 'STRICT_SPREAD')", "1 of 3 × cpus=1 Distinct"),
+        ("group([{'CPU': 1}, {'CPU': 2, 'GPU': 1}], 'STRICT_PACK')", "1 of cpus=3 gpus=1"),
+        ("request(num_cpus=12)", "room for 12 of cpus=1"),
+        ("request(bundles=[{'GPU': 1}])", "room for 1 of gpus=1"),
+    ];
+    check(&bench, KEEP, &KEEP.replace("OPTIONS", ""), &cases).await?;
+
+    // The newer autoscaler has `request_resources` kept in another place.
+    bench.head.run("stop_scheduler; export RAY_enable_autoscaler_v2=1; start_scheduler").await?;
+    start_driver(&bench).await?;
+    check(&bench, KEEP, "true", &[("request(num_cpus=7)", "room for 7 of cpus=1")]).await
+}
+
+on!(a_node_that_holds_anything_refuses_to_leave: ray = Ray);
+async fn a_node_that_holds_anything_refuses_to_leave(kind: Kind) -> Result<()> {
+    let bench = Bench::start(kind, POOLS).await?;
+    start_driver(&bench).await?;
+    let mut node = join_node(&bench, "cpu").await?;
+    node[0].joined = true;
+    let holdings = [
+        "(a := Actor.options(num_cpus=0, label_selector={'disk': 'ssd'}).remote(), ray.get(a.ping.remote()))",
+        "ray.wait([large.remote()], fetch_local=False)",
+        "[g := group([{'CPU': 1}]), g.wait(60)]",
+    ];
+    for holding in holdings {
+        bench.head.run(&KEEP.replace("OPTIONS", holding)).await?;
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+        let setbacks = bench.scheduler.apply(Verb::Remove, &node).await;
+        assert_eq!(setbacks.into_values().collect::<Vec<_>>(), [Setback::Refused], "{holding}");
+    }
+
+    bench.head.run(&KEEP.replace("OPTIONS", "")).await?;
+    let has_departed = async || {
+        bench.scheduler.apply(Verb::Remove, &node).await;
+        let view = bench.scheduler.observe(&node).await.ok()?;
+        (view.hosts.is_empty() && view.departed.contains(&node[0].id)).then_some(())
+    };
+    wait_for("the drain", 120, has_departed).await?;
+
+    // Its service must end well, or systemd would start it again, and it would register open.
+    let has_ended = async || {
+        bench.log(&node[0].id, "headcount-node.service.status").filter(|it| !it.is_empty())
+    };
+    assert_eq!(wait_for("the node's service to end", 120, has_ended).await?, "0\n");
+    Ok(())
+}
+
+on!(a_node_and_the_agent_outlive_a_restart_of_the_head: ray = Ray);
+async fn a_node_and_the_agent_outlive_a_restart_of_the_head(kind: Kind) -> Result<()> {
+    let cluster = Cluster::start(kind, "cpu: {max_nodes: 1, idle_timeout: 10m}").await?;
+    for round in 1..=2 {
+        cluster.head.submit(Job::new("echo >>finished")).await?;
+        cluster.until_lines("finished", round).await?;
+        if round == 1 {
+            cluster.head.run("stop_scheduler; start_scheduler").await?;
+        }
+    }
+    assert_eq!(cluster.launched(), 1);
+    cluster.headcount(&["stop"]).await?;
+    cluster.until_empty().await
+}
