@@ -22,9 +22,10 @@ demo: build tools $(patsubst %,$(TOOLS)/%/installed,$(filter ray clearml,$(SCHED
 	@bash tests/machine/packages.sh $(SCHEDULER)
 	@$(BIN)/local-cloud demo $(SCHEDULER)
 
-test: build tools $(TOOLS)/ray/installed $(TOOLS)/clearml/installed ## Run every test
+test: build tools $(TOOLS)/ray/installed $(TOOLS)/clearml/installed $(TOOLS)/models/installed ## Run every test
 	@bash tests/machine/packages.sh slurm gridengine
-	cargo test $(ALL) --no-fail-fast -- --test-threads 4
+	AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true \
+		cargo test $(ALL) --no-fail-fast -- --test-threads 4
 	$(MAKE) soak SEEDS=2000
 
 soak: ## Run SEEDS simulations, from FIRST_SEED on

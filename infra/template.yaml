@@ -222,6 +222,12 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ScaleLogs.Arn
               - Effect: Allow
+                Action: sts:GetWebIdentityToken
+                Resource: "*"
+                Condition:
+                  ForAllValues:StringEquals:
+                    sts:IdentityTokenAudience: api://AzureADTokenExchange
+              - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
@@ -417,6 +423,12 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ReconcileLogs.Arn
               - Effect: Allow
+                Action: sts:GetWebIdentityToken
+                Resource: "*"
+                Condition:
+                  ForAllValues:StringEquals:
+                    sts:IdentityTokenAudience: api://AzureADTokenExchange
+              - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
@@ -486,6 +498,12 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt TeardownLogs.Arn
+              - Effect: Allow
+                Action: sts:GetWebIdentityToken
+                Resource: "*"
+                Condition:
+                  ForAllValues:StringEquals:
+                    sts:IdentityTokenAudience: api://AzureADTokenExchange
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
@@ -729,3 +747,6 @@ Outputs:
     Value: !Ref NodeProfile
   AlarmTopicArn:
     Value: !Ref AlarmTopic
+  FunctionRoleArns:
+    Description: The roles that GCP and Azure must trust, for pools there.
+    Value: !Sub ${ScaleRole.Arn},${ReconcileRole.Arn},${TeardownRole.Arn}

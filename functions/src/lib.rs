@@ -1,11 +1,11 @@
 //! What the four functions share: their clients, their logs, and the reading of messages.
 
+mod clouds;
 pub mod message;
 pub mod metrics;
 
 use anyhow::Context as _;
 use headcount_core::{parts::Invocation, units::ClusterName};
-use headcount_ec2::Ec2;
 use headcount_store::{DynamoStore, SystemClock};
 use jiff::Timestamp;
 use tracing_subscriber::EnvFilter;
@@ -14,7 +14,7 @@ use tracing_subscriber::EnvFilter;
 pub struct Clients {
     pub cluster: ClusterName,
     pub store: DynamoStore,
-    cloud: Ec2,
+    clouds: clouds::RealClouds,
 }
 
 impl Clients {
@@ -36,12 +36,13 @@ impl Clients {
         let app = aws_config::AppName::new(variable("AWS_LAMBDA_FUNCTION_NAME")?)?;
         let aws = headcount_store::aws_config().app_name(app).load().await;
         let store = DynamoStore::new(&aws, &cluster);
-        let cloud = Ec2::new(&aws, cluster.clone(), variable("HEADCOUNT_NODE_PROFILE")?);
-        Ok(Self { cluster, store, cloud })
+        let clouds =
+            clouds::RealClouds::new(aws, cluster.clone(), variable("HEADCOUNT_NODE_PROFILE")?);
+        Ok(Self { cluster, store, clouds })
     }
 
     pub fn invocation(&self, context: &lambda_runtime::Context) -> Invocation<'_> {
         let deadline = Timestamp::try_from(context.deadline()).unwrap_or(Timestamp::MAX);
-        Invocation { store: &self.store, cloud: &self.cloud, clock: &SystemClock, deadline }
+        Invocation { store: &self.store, clouds: &self.clouds, clock: &SystemClock, deadline }
     }
 }

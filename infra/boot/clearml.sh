@@ -6,7 +6,7 @@ join() {
     local gate=headcount-$HEADCOUNT_CLUSTER-gate-$HEADCOUNT_INSTANCE_ID queues docker=() failures=0
     mapfile -t queues <<<"$HEADCOUNT_QUEUES"
     [ -z "${CLEARML_DOCKER_IMAGE:-}" ] || docker=(--docker "$CLEARML_DOCKER_IMAGE")
-    CLEARML_WORKER_ID=headcount-$HEADCOUNT_CLUSTER:$HEADCOUNT_POOL:$(metadata instance-type):$HEADCOUNT_INSTANCE_ID
+    CLEARML_WORKER_ID=headcount-$HEADCOUNT_CLUSTER:$HEADCOUNT_POOL:$HEADCOUNT_INSTANCE_TYPE:$HEADCOUNT_INSTANCE_ID
     export CLEARML_WORKER_ID CLEARML_AGENT_CRASH_ON_EXCEPTION=1
     STEP="running clearml-agent"
     until clearml-agent daemon --queue "$gate" "${queues[@]}" ${docker[@]+"${docker[@]}"}; do

@@ -1,5 +1,5 @@
 #!/bin/bash
-# A node's user data. The cloud runs it once; it hands every boot, this one included, to systemd.
+# A node's user data. It hands every boot, this one included, to systemd, and may be run again.
 set -eu
 
 mkdir -p /etc/headcount /etc/systemd/system

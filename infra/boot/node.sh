@@ -1,5 +1,6 @@
 #!/bin/bash
-# Runs on every boot. The pool's settings and the scheduler's `join` follow, then a call of `main`.
+# Runs on every boot. The cloud's `identify`, `fetch_secret` and `tell` follow, then the pool's
+# settings, the scheduler's `join`, and a call of `main`.
 set -euo pipefail
 
 LOG=/var/log/headcount-boot.log
@@ -7,23 +8,10 @@ STATE=/var/lib/headcount
 SECRET_VALUES=()
 STEP=starting
 
-metadata() {
-    local base=${AWS_EC2_METADATA_SERVICE_ENDPOINT:-http://169.254.169.254} token
-    local curl=(curl -fsS --noproxy '*' --max-time 5 --retry 5)
-    token=$("${curl[@]}" -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "${base%/}/latest/api/token")
-    "${curl[@]}" -H "X-aws-ec2-metadata-token: $token" "${base%/}/latest/meta-data/$1"
-}
+get() { curl -fsS --noproxy '*' --max-time 10 --retry 5 "$@"; }
 
-cloud() { aws --region "$REGION" --output text "$@"; }
-
-# tell EVENT [LOG]. The log travels as base64, so that nothing in it needs quoting.
-tell() {
-    local queue body
-    printf -v body '{"source":"headcount.node","event":"%s","instance_id":"%s","time":"%s","log_base64":"%s"}' \
-        "$1" "$HEADCOUNT_INSTANCE_ID" "$(date -u +%FT%TZ)" "$(printf %s "${2:-}" | base64 -w0)"
-    queue=$(cloud sqs get-queue-url --queue-name "headcount-$HEADCOUNT_CLUSTER-events" --query QueueUrl)
-    cloud sqs send-message --queue-url "$queue" --message-body "$body" >/dev/null
-}
+# field NAME...: a value from the JSON on standard input.
+field() { python3 -c 'import json, sys, functools; print(functools.reduce(dict.get, sys.argv[1:], json.load(sys.stdin)))' "$@"; }
 
 report_failure() {
     local status=$? text secret line
@@ -47,12 +35,12 @@ mount_at() {
     mountpoint -q "$path" || mount "$@" "$path"
 }
 
-# secret NAME AWS-ARGUMENTS...
+# secret NAME STORE REFERENCE
 secret() {
     local name=$1 value
     shift
     STEP="fetching the secret $name"
-    value=$(cloud "$@")
+    value=$(fetch_secret "$@")
     SECRET_VALUES+=("$value")
     SECRET_NAMES+=("$name")
     export "$name=$value"
@@ -78,13 +66,11 @@ main() {
     mkdir -p "$STATE"
     (umask 077 && : >"$LOG")
     exec >>"$LOG" 2>&1 </dev/null
-    HEADCOUNT_INSTANCE_ID=$(metadata instance-id)
-    REGION=$(metadata placement/region)
+    identify
     trap report_failure EXIT
     settings
-    HEADCOUNT_ADDRESS=$(metadata local-ipv4)
     HEADCOUNT_MEMORY_MIB=$(usable_memory_mib)
-    export HEADCOUNT_INSTANCE_ID HEADCOUNT_ADDRESS HEADCOUNT_MEMORY_MIB
+    export HEADCOUNT_INSTANCE_ID HEADCOUNT_INSTANCE_TYPE HEADCOUNT_ADDRESS HEADCOUNT_MEMORY_MIB
 
     mounts
     secrets

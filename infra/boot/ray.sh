@@ -4,8 +4,8 @@
 join() {
     local drained=/run/headcount-drained logs=/run/headcount-ray.log session status=0
     [ ! -e "$drained" ] || return 0
-    RAY_CLOUD_INSTANCE_TYPE_NAME=$(metadata instance-type)
-    export RAY_CLOUD_INSTANCE_ID=$HEADCOUNT_INSTANCE_ID RAY_NODE_TYPE_NAME=$HEADCOUNT_POOL RAY_CLOUD_INSTANCE_TYPE_NAME
+    export RAY_CLOUD_INSTANCE_ID=$HEADCOUNT_INSTANCE_ID RAY_NODE_TYPE_NAME=$HEADCOUNT_POOL
+    export RAY_CLOUD_INSTANCE_TYPE_NAME=$HEADCOUNT_INSTANCE_TYPE
     STEP="running ray start"
     ray start --block --disable-usage-stats --address="$HEADCOUNT_HEAD" --node-ip-address="$HEADCOUNT_ADDRESS" \
         --num-cpus="$HEADCOUNT_CPUS" --num-gpus="$HEADCOUNT_GPUS" \

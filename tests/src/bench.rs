@@ -1,6 +1,6 @@
 //! A real scheduler and its adapter, with no stack and no agent: the test plays the agent.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use headcount_core::{
@@ -55,10 +55,9 @@ impl Bench {
         Catalogue::new(id.clone(), pool, stock, Timestamp::now()).stock
     }
 
-    /// A file in a machine's `/var/log`.
-    pub fn log(&self, id: &NodeId, name: &str) -> Option<String> {
-        let disk = self.folder.path().join("instances").join(id.as_str());
-        std::fs::read_to_string(disk.join("var/log").join(name)).ok()
+    /// Where a machine's `/etc` and `/var` are.
+    pub fn disk(&self, id: &NodeId) -> PathBuf {
+        self.folder.path().join("instances").join(id.as_str())
     }
 
     /// Starts a machine with its pool's real user data.

@@ -3,45 +3,61 @@ use std::{path::Path, sync::Arc};
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use crate::{Head, Kind, MiniStack, ec2::Endpoint, hypervisor::Hypervisor};
+use crate::{
+    Head, Kind, MiniStack, ec2,
+    hypervisor::Hypervisor,
+    rest::{self, Vendor},
+};
 
-/// The stack, deployed. Dropping it ends every process that it started.
+/// Dropping it ends every process that it started.
 pub struct LocalCloud {
     pub aws: Arc<MiniStack>,
-    pub ec2: Endpoint,
+    pub ec2: ec2::Endpoint,
+    /// Their machines are only records.
+    pub gcp: rest::Endpoint,
+    pub azure: rest::Endpoint,
     pub head: Option<Arc<Head>>,
     _hypervisor: JoinSet<()>,
 }
 
 impl LocalCloud {
-    /// With a real scheduler on the head, instances also run their user data.
+    /// Deploys the stack. With a real scheduler on the head, instances also run their user data.
     pub async fn start(folder: &Path, scheduler: Option<Kind>) -> Result<Self> {
-        let ec2 = Endpoint::start().await?;
-        let aws = Arc::new(MiniStack::start(folder, &ec2).await?);
+        Self::build(folder, scheduler, true).await
+    }
+
+    /// With no stack: for tests that drive a scheduler and its machines themselves.
+    pub(crate) async fn undeployed(folder: &Path, scheduler: Kind) -> Result<Self> {
+        Self::build(folder, Some(scheduler), false).await
+    }
+
+    async fn build(folder: &Path, scheduler: Option<Kind>, deploys: bool) -> Result<Self> {
+        let ec2 = ec2::Endpoint::start().await?;
+        let (gcp, azure) = (
+            rest::Endpoint::start(Vendor::Gcp).await?,
+            rest::Endpoint::start(Vendor::Azure).await?,
+        );
+        let endpoints = [
+            ("AWS_ENDPOINT_URL_EC2", ec2.url()),
+            ("AWS_ENDPOINT_URL_PRICING", ec2.url()),
+            ("HEADCOUNT_ENDPOINT_GCP", gcp.url()),
+            ("HEADCOUNT_ENDPOINT_AZURE", azure.url()),
+        ];
+        let aws = Arc::new(MiniStack::start(folder, endpoints.into(), &azure.url()).await?);
         let head = async {
             match scheduler {
                 Some(kind) => Ok(Some(Arc::new(Head::start(kind, aws.clone(), folder).await?))),
                 None => Ok(None),
             }
         };
-        let (head, ()) = tokio::try_join!(head, aws.deploy())?;
-        Ok(Self::around(aws, ec2, head, folder))
-    }
+        let (head, ()) =
+            tokio::try_join!(head, async { if deploys { aws.deploy().await } else { Ok(()) } })?;
 
-    fn around(aws: Arc<MiniStack>, ec2: Endpoint, head: Option<Arc<Head>>, folder: &Path) -> Self {
-        let mut hypervisor = JoinSet::new();
+        let mut tasks = JoinSet::new();
         let disks = folder.join("instances");
-        hypervisor.spawn(
+        tasks.spawn(
             Hypervisor { aws: aws.clone(), ec2: ec2.clone(), head: head.clone(), disks }.run(),
         );
-        Self { aws, ec2, head, _hypervisor: hypervisor }
-    }
-
-    /// With no stack: for tests that drive a scheduler and its machines themselves.
-    pub(crate) async fn undeployed(folder: &Path, scheduler: Kind) -> Result<Self> {
-        let ec2 = Endpoint::start().await?;
-        let aws = Arc::new(MiniStack::start(folder, &ec2).await?);
-        let head = Head::start(scheduler, aws.clone(), folder).await?;
-        Ok(Self::around(aws, ec2, Some(Arc::new(head)), folder))
+        Ok(Self { aws, ec2, gcp, azure, head, _hypervisor: tasks })
     }
 }

@@ -18,6 +18,7 @@ use crate::{
 };
 
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
+const UUID: &str = "11111111-1111-1111-1111-111111111111";
 const RAY_PORT: u16 = 6379;
 const CLEARML_PORT: u16 = 8008;
 
@@ -197,14 +198,19 @@ impl Head {
 cluster: local
 scheduler: {scheduler}
 agent: {{poll_interval: 1s}}
+clouds:
+  gcp: {{provider: projects/1/locations/global/workloadIdentityPools/local/providers/aws}}
+  azure: {{tenant_id: {UUID}, client_id: {UUID}}}
 defaults:
   queues: [{queues}]
   secrets: {{{secrets}}}
+  gcp: {{project: local, zones: [us-central1-a], instance_types: [e2-standard-4], subnets: [default], image: global/images/node}}
+  azure: {{subscription_id: {UUID}, resource_group: Nodes, location: eastus, instance_types: [Standard_D4s_v5], image: 'a:b:c:d', subnets: [/subscriptions/s/subnets/a], ssh_public_key: ssh-ed25519 A}}
   aws: {{instance_types: [c5.xlarge], subnets: [subnet-0a1, subnet-0b2], image: ami-0123456789abcdef0}}
 pools:
   {}
 ",
-            pools.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n  ")
+            join(pools.trim().lines().map(on_aws_by_default), "\n  ")
         )
     }
 
@@ -334,6 +340,11 @@ pools:
             .await
             .map(drop)
     }
+}
+
+fn on_aws_by_default(pool: &str) -> String {
+    let names_cloud = ["aws:", "gcp:", "azure:"].iter().any(|key| pool.contains(key));
+    pool.trim().replacen('{', if names_cloud { "{" } else { "{aws: {}, " }, 1)
 }
 
 fn toy() -> PathBuf {

@@ -11,6 +11,7 @@ mod hypervisor;
 mod machine;
 mod ministack;
 mod process;
+pub mod rest;
 
 use std::{
     io::Write,
@@ -47,7 +48,7 @@ pub fn checkout() -> &'static Path {
 }
 
 /// Where `make` installs its tools.
-fn tools() -> PathBuf {
+pub fn tools() -> PathBuf {
     std::env::var_os("HEADCOUNT_TOOLS").map_or_else(|| checkout().join(".tools"), Into::into)
 }
 

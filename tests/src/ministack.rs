@@ -11,9 +11,7 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
 use tokio::{net::TcpStream, process::Command};
 
-use crate::{
-    CLUSTER, REGION, binaries, checkout, ec2::Endpoint, output, process::Daemon, tools, wait_for,
-};
+use crate::{CLUSTER, REGION, binaries, checkout, output, process::Daemon, tools, wait_for};
 
 const KEY: &str = "test";
 const STACK: &str = "headcount-local";
@@ -30,12 +28,15 @@ pub struct MiniStack {
 }
 
 impl MiniStack {
-    pub async fn start(folder: &Path, ec2: &Endpoint) -> Result<Self> {
+    /// `sts` answers the functions' one call to STS, which MiniStack doesn't have.
+    pub(crate) async fn start(
+        folder: &Path,
+        mut env: Vec<(&'static str, String)>,
+        sts: &str,
+    ) -> Result<Self> {
         let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let env = vec![
+        env.extend([
             ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{port}")),
-            ("AWS_ENDPOINT_URL_EC2", ec2.url()),
-            ("AWS_ENDPOINT_URL_PRICING", ec2.url()),
             ("AWS_ACCESS_KEY_ID", KEY.into()),
             ("AWS_SECRET_ACCESS_KEY", KEY.into()),
             ("AWS_REGION", REGION.into()),
@@ -47,7 +48,7 @@ impl MiniStack {
             ("__SAM_CLI_APP_DIR", folder.join("sam").display().to_string()),
             ("HEADCOUNT_CLUSTER", CLUSTER.into()),
             ("HEADCOUNT_TOOLS", tools().display().to_string()),
-        ];
+        ]);
         // SAM looks for a new version of itself once a week, unless it believes that it just has.
         fs::create_dir_all(folder.join("sam"))?;
         let checked = serde_json::json!({"lastVersionCheck": jiff::Timestamp::now().as_second(), "telemetryEnabled": false});
@@ -64,6 +65,7 @@ impl MiniStack {
             ("BIND_HOST", "127.0.0.1"),
             ("MINISTACK_HOST", "127.0.0.1"),
             ("AUTH", "true"),
+            ("AWS_ENDPOINT_URL_STS", sts),
         ]);
         server.envs([
             ("GATEWAY_PORT", &*port.to_string()),

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use headcount_core::{
     config::{Config, MAX_FILE_BYTES},
-    model::Applied,
+    model::{Applied, Node, Status},
     parts::operator,
     plan::{Snapshot, unwanted_nodes},
     ports::Clock,
@@ -42,6 +42,7 @@ pub(super) fn validate(path: &Path, format: Format) -> Result<()> {
 }
 
 pub(super) async fn apply(cluster: &Cluster, config: &Config, yes: bool) -> Result<()> {
+    check_access(cluster, config).await?;
     let stored = cluster.table().only::<Applied>().await?;
     let (old, new) =
         (stored.as_ref().map(|it| it.config.to_yaml()).unwrap_or_default(), config.to_yaml());
@@ -59,6 +60,21 @@ pub(super) async fn apply(cluster: &Cluster, config: &Config, yes: bool) -> Resu
     }
     operator::apply(cluster.table(), config.clone(), stored.as_ref(), SystemClock.now()).await?;
     say(format!("Applied to cluster {}.", cluster.name))
+}
+
+/// A removed pool's nodes can't be ended without its cloud's credentials.
+async fn check_access(cluster: &Cluster, config: &Config) -> Result<()> {
+    let nodes = cluster.table().all::<Node>().await?;
+    let in_use = nodes
+        .iter()
+        .filter(|node| node.status() != Status::Gone)
+        .map(|node| node.machine.site.clone());
+    for site in config.pools.values().map(|pool| pool.machines().site()).chain(in_use) {
+        if let Some(lack) = config.clouds.lack_for(&site) {
+            bail!("the cluster has a pool or nodes in {site}, and no way in; add `{lack}`");
+        }
+    }
+    Ok(())
 }
 
 fn effect(mut snapshot: Snapshot, config: &Config) -> String {

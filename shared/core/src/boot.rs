@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    config::{Aws, Config, Pool, Scheduler, Secret, ray_address},
+    config::{Aws, Config, Machines, Pool, Scheduler, ray_address},
     model::{Blueprint, Stock},
     units::{Amount, Digest, PoolId, Resources, join},
 };
 
 const INSTALL: &str = include_str!("../../../infra/boot/install.sh");
 const NODE: &str = include_str!("../../../infra/boot/node.sh");
+const AWS: &str = include_str!("../../../infra/boot/aws.sh");
+const GCP: &str = include_str!("../../../infra/boot/gcp.sh");
+const AZURE: &str = include_str!("../../../infra/boot/azure.sh");
 const SLURM: &str = include_str!("../../../infra/boot/slurm.sh");
 const GRID_ENGINE: &str = include_str!("../../../infra/boot/gridengine.sh");
 const RAY: &str = include_str!("../../../infra/boot/ray.sh");
@@ -21,7 +24,7 @@ const MAX_SETTINGS_BYTES: usize = 8 * 1024;
 /// Changes when, and only when, a pool's settings call for new machines. It covers the settings
 /// rather than the script, so that upgrading headcount replaces nothing.
 pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
-    let aws = pinned(pool, stock).fixed_at_launch();
+    let machines = pinned(pool, stock).fixed_at_launch();
     // What the agent runs is no concern of a node's.
     let head = Some(&config.scheduler).filter(|kind| !matches!(kind, Scheduler::Command { .. }));
     // A ClearML worker is given its queues when it starts.
@@ -30,7 +33,7 @@ pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
         pool;
     let features: std::collections::BTreeSet<_> = features.iter().collect();
     Digest::of(&(
-        aws,
+        machines,
         head,
         features,
         resources,
@@ -52,20 +55,31 @@ pub fn blueprint(config: &Config, id: &PoolId, stock: &Stock, size: &Resources) 
         Scheduler::ClearMl(_) => CLEARML,
         Scheduler::Command { .. } => "",
     };
-    let script = format!("{NODE}\n{}\n{own_join}\nmain", settings(config, id, pool, size));
+    let machines = pinned(pool, stock);
+    let own_cloud = match machines {
+        Machines::Aws(_) => AWS,
+        Machines::Gcp(_) => GCP,
+        Machines::Azure(_) => AZURE,
+    };
+    let script =
+        format!("{NODE}\n{own_cloud}\n{}\n{own_join}\nmain", settings(config, id, pool, size));
     // No line of the user's can be the hash of the text that it is in.
     let end = format!("END_{}", Digest::of(&script));
     Blueprint {
         revision: revision(config, pool, stock),
-        aws: pinned(pool, stock),
+        machines,
         user_data: INSTALL.replace("@END@", &end).replacen("@BOOT@", &script, 1),
     }
 }
 
 /// The pool's block, with what can move under it held still.
-fn pinned(pool: &Pool, stock: &Stock) -> Aws {
+fn pinned(pool: &Pool, stock: &Stock) -> Machines {
+    let Machines::Aws(aws) = pool.machines() else { return pool.machines() };
     let Stock { image, launch_template, .. } = stock;
-    Aws { image: image.clone(), launch_template: launch_template.clone(), ..pool.aws.clone() }
+    Machines::Aws(
+        Aws { image: image.clone(), launch_template: launch_template.clone(), ..Aws::clone(&aws) }
+            .into(),
+    )
 }
 
 pub(crate) fn check_size(config: &Config, id: &PoolId, pool: &Pool) -> Result<(), String> {
@@ -96,16 +110,10 @@ fn settings(config: &Config, id: &PoolId, pool: &Pool, size: &Resources) -> Stri
                 .chain(["--", &mount.source]),
         )
     });
-    let secrets = pool.secrets.iter().map(|(name, secret)| {
-        let (call, id) = match secret {
-            Secret::Ssm(id) => ("ssm get-parameter --with-decryption --query Parameter.Value", id),
-            Secret::SecretsManager(id) => {
-                ("secretsmanager get-secret-value --query SecretString", id)
-            }
-        };
-        let flag = if let Secret::Ssm(_) = secret { "name" } else { "secret-id" };
-        format!("{} {call} {}", line(["secret", name]), line([&*format!("--{flag}={id}")]))
-    });
+    let secrets = pool
+        .secrets
+        .iter()
+        .map(|(name, secret)| line(["secret", name, secret.store, &secret.name]));
     [
         function("settings", variables(config, id, pool, size)),
         function("mounts", mounts.collect()),

@@ -78,7 +78,8 @@ impl World {
         };
         let pool = PoolId::from(instance.tag("headcount-pool")?);
         let settings = self.config.pools.get(&pool);
-        let mut size = instance.machine.size(settings.and_then(|pool| pool.aws.threads_per_core));
+        let mut size =
+            instance.machine.size(settings.and_then(|pool| pool.aws.as_ref()?.threads_per_core));
         // The kernel keeps some for itself.
         size.memory_mib = Amount::whole(size.memory_mib.floor() * 95 / 100);
         size.extend(settings.iter().flat_map(|pool| pool.resources.iter()));

@@ -177,7 +177,7 @@ async fn invoke<T>(
     function: impl AsyncFnOnce(Invocation<'_>) -> T,
 ) -> Option<T> {
     let deadline = link.now() + timeout;
-    let invocation = Invocation { store: link, cloud: link, clock: link, deadline };
+    let invocation = Invocation { store: link, clouds: link, clock: link, deadline };
     mortal(link, 25, |world| world.now > deadline, function(invocation)).await
 }
 

@@ -10,7 +10,7 @@ use headcount_core::{
     config::Config,
     model::{End, Node, Notice, NoticeKind, State},
     parts::{Hint, News},
-    ports::{Item, Key, Kind, Record},
+    ports::{Item, Key, Kind, Launched, Record},
     units::{Duration, NodeId},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -61,6 +61,8 @@ pub struct World {
     pub(crate) encodes_items: bool,
     pub(crate) rng: Rng,
     pub(crate) table: BTreeMap<Key, Item>,
+    /// Launches on clouds that answer later, by token: when, and with what.
+    pub(crate) operations: BTreeMap<String, (Timestamp, Launched)>,
     /// The events queue.
     pub(crate) events: VecDeque<Hint>,
     pub(crate) triggers: Vec<Trigger>,
@@ -88,6 +90,7 @@ impl World {
             encodes_items: true,
             rng: Rng::with_seed(seed),
             table: BTreeMap::new(),
+            operations: BTreeMap::new(),
             events: VecDeque::new(),
             triggers: vec![],
             checker: Checker::new(START),
@@ -141,7 +144,8 @@ impl World {
     }
 
     pub fn send(&mut self, hint: Hint) {
-        if self.chance(self.rates.lost_events) {
+        let is_polled = self.region.instances.get(&hint.node).is_some_and(|it| !it.is_on_aws());
+        if is_polled || self.chance(self.rates.lost_events) {
             return;
         }
         for _ in 0..=u8::from(self.chance(self.rates.repeated_events)) {

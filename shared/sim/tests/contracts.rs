@@ -8,7 +8,7 @@ use headcount_core::{
 };
 use headcount_sim::{
     Link, Sim,
-    contract::{self, Site},
+    contract::{self, Surroundings},
     head::{Dialect, Work},
     region::{
         Fleet, Place,
@@ -48,7 +48,7 @@ fn schedulers() {
 
 struct Simulated(Link);
 
-impl Site for Simulated {
+impl Surroundings for Simulated {
     async fn launch(&self) -> Member {
         let world = &mut *self.0.world();
         let tags = [("headcount-cluster", "local"), ("headcount-pool", "cpu")];

@@ -114,15 +114,8 @@ fn a_plan_never_goes_over_a_cap_and_once_applied_plans_nothing_more() {
         let cost: Dollars = nodes().filter_map(|node| node.price_per_hour).chain(new).sum();
         assert!(Some(cost) <= config.max_cost_per_hour, "seed {seed}");
 
-        let story = format!(
-            "{:?} {}",
-            first.intents,
-            headcount_core::units::join(&first.ledger.waiting, "\n")
-        );
         let second = plan(&applied(snapshot.clone(), first), now).unwrap_or_default();
-        if second.acts() {
-            println!("{story}\n--\n{}", headcount_core::units::join(&second.ledger.waiting, "\n"));
-        }
+
         assert!(
             !second.acts(),
             "seed {seed} at {now}: {:?}",

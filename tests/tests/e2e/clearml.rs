@@ -184,7 +184,7 @@ async fn docker_mode_runs_the_task_in_the_pools_image(kind: Kind) -> Result<()> 
     let [node] = join_node(&bench, "cpu").await?;
     bench.head.submit(Job::new("true")).await?;
     let has_run = async || {
-        let log = bench.log(&node.id, "docker")?;
+        let log = std::fs::read_to_string(bench.disk(&node.id).join("var/log/docker")).ok()?;
         log.lines()
             .any(|line| line.starts_with("run ") && line.contains(" example/image:1 "))
             .then_some(())

@@ -5,7 +5,7 @@ use headcount_core::{
     model::{End, Event},
     ports::Member,
 };
-use headcount_sim::contract::{self, Site};
+use headcount_sim::contract::{self, Surroundings};
 use headcount_store::{DynamoStore, SystemClock};
 use headcount_tests::{Bench, CLUSTER, Job, Kind, LocalCloud};
 use jiff::Timestamp;
@@ -48,7 +48,7 @@ async fn a_scheduler_keeps_the_contract(kind: Kind) -> Result<()> {
 
 struct Real<'a>(&'a Bench);
 
-impl Site for Real<'_> {
+impl Surroundings for Real<'_> {
     async fn launch(&self) -> Member {
         self.0.launch("cpu")
     }

@@ -85,11 +85,19 @@ async fn a_node_that_holds_anything_refuses_to_leave(kind: Kind) -> Result<()> {
     };
     wait_for("the drain", 120, has_departed).await?;
 
-    // Its service must end well, or systemd would start it again, and it would register open.
-    let has_ended = async || {
-        bench.log(&node[0].id, "headcount-node.service.status").filter(|it| !it.is_empty())
-    };
-    assert_eq!(wait_for("the node's service to end", 120, has_ended).await?, "0\n");
+    // Were its service to fail now, systemd would start it again, and it would register open.
+    tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+    let disk = bench.disk(&node[0].id);
+    let status = std::fs::read_to_string(disk.join("var/log/headcount-node.service.status"));
+    assert_eq!(status.as_deref().unwrap_or("0\n"), "0\n");
+    // This is what the boot script goes by, should `ray start` exit all the same.
+    bench
+        .head
+        .run(&format!(
+            "grep -q AUTOSCALER_DRAIN {}/var/spool/ray/session_2*/logs/raylet*.out",
+            disk.display()
+        ))
+        .await?;
     Ok(())
 }
 

@@ -102,9 +102,19 @@ async fn deleting_the_stack_leaves_no_instance(kind: Kind) -> Result<()> {
     // A launch whose reply is lost, and whose machine doesn't show yet.
     cluster.faults(|faults| (faults.lose_launch_replies, faults.describe_lag_seconds) = (1, 100.0));
     cluster
-        .apply(&format!("{pools}\nmore: {{max_nodes: 1, min_nodes: 1, capacity_type: spot}}"))
+        .apply(&format!(
+            "{pools}
+             more: {{max_nodes: 1, min_nodes: 1, capacity_type: spot}}
+             gcp: {{max_nodes: 1, min_nodes: 1, gcp: {{}}}}
+             azure: {{max_nodes: 1, min_nodes: 1, azure: {{}}}}"
+        ))
         .await?;
-    cluster.until("one more launch", async || cluster.launched() == 5).await?;
+    let elsewhere = |cluster: &Cluster| {
+        [&cluster.cloud.gcp, &cluster.cloud.azure].map(|it| it.state().vms.len())
+    };
+    cluster
+        .until("more launches", async || cluster.launched() == 5 && elsewhere(&cluster) == [1, 1])
+        .await?;
     cluster.kill_agent();
     cluster.cloud.aws.delete_stack().await?;
 
@@ -112,6 +122,7 @@ async fn deleting_the_stack_leaves_no_instance(kind: Kind) -> Result<()> {
         (json!(cluster.in_state(State::Running)), cluster.instances()),
         (json!([theirs]), 1)
     );
+    assert_eq!(elsewhere(&cluster), [0, 0]);
     assert!(cluster.cloud.ec2.state().templates.is_empty());
     policy::check_calls(
         &cluster,

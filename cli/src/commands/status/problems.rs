@@ -72,8 +72,8 @@ fn with_launches(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp, add: Add<
         let fix = match cooldown.shortage {
             Shortage::SoldOut { .. } => "list more instance types or subnets, or allow on-demand",
             Shortage::SubnetFull { .. } => "add a subnet",
-            Shortage::Quota { .. } => "ask AWS for a higher vCPU quota",
-            Shortage::Throttled => {
+            Shortage::Quota { .. } => "ask the cloud for a higher quota",
+            Shortage::Throttled { .. } => {
                 "none is needed unless it lasts; the whole account shares the limit"
             }
             Shortage::Rejected { .. } => MEND,

@@ -1,6 +1,6 @@
 use aws_sdk_ec2::types::{Filter, Instance, InstanceLifecycleType, InstanceStateName};
 use headcount_core::{
-    config::CapacityType,
+    config::{CapacityType, Site},
     model::{Boot, Machine, Offer, State},
     ports::Scope,
 };
@@ -54,6 +54,7 @@ fn machine(instance: &Instance) -> Option<Machine> {
     let text = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(str::to_owned);
     Some(Machine {
         id: instance.instance_id()?.into(),
+        site: Site::Aws,
         pool: tag(POOL_TAG)?.into(),
         launch: tag(LAUNCH_TAG).unwrap_or("unknown").into(),
         revision: tag(REVISION_TAG).map(Into::into),

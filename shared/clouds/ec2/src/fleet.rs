@@ -13,10 +13,10 @@ use aws_sdk_ec2::{
     },
 };
 use headcount_core::{
-    config::CapacityType,
+    config::{Aws, CapacityType},
     model::{Blueprint, Launch, Offer, Refusal, Shortage},
     ports::{Launched, Unknown},
-    units::{Duration, NodeId},
+    units::{Duration, NodeId, PoolId},
 };
 
 use crate::{
@@ -31,6 +31,7 @@ pub(crate) struct Order<'a> {
     pub(crate) count: u32,
     pub(crate) whole: bool,
     pub(crate) blueprint: &'a Blueprint,
+    pub(crate) aws: &'a Aws,
 }
 
 /// A retry is a replay, and a replay's answer can't be read like a first one.
@@ -82,7 +83,7 @@ impl Ec2 {
 
         let name = format!("{}-{}", self.cluster, launch.pool);
         let mut tags = BTreeMap::from([("Name", name.as_str())]);
-        tags.extend(blueprint.aws.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        tags.extend(order.aws.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         tags.extend([
             (CLUSTER_TAG, self.cluster.as_str()),
             (POOL_TAG, launch.pool.as_str()),
@@ -116,7 +117,7 @@ impl Ec2 {
         call.target_capacity_specification(target.default_target_capacity_type(capacity).build())
     }
 
-    pub(crate) async fn start(&self, ids: &[NodeId]) -> Result<Launched, Unknown> {
+    pub(crate) async fn start(&self, pool: &PoolId, ids: &[NodeId]) -> Result<Launched, Unknown> {
         let failures = batch::isolating(ids, |ids| async move {
             let call = self.client.start_instances().set_instance_ids(Some(texts(ids)));
             call.customize().config_override(once()).send().await?;
@@ -126,7 +127,7 @@ impl Ec2 {
         let refusals = failures.iter().map(|(id, error)| {
             let shortage = match error.remedy {
                 Remedy::LookAgain => return Err(Unknown::from(error.clone())),
-                Remedy::Pause => Shortage::Throttled,
+                Remedy::Pause => Shortage::Throttled { pool: pool.clone() },
                 _ => Shortage::WontStart { node: id.clone() },
             };
             Ok(Refusal { shortage, message: error.message.clone() })
@@ -165,7 +166,9 @@ impl Order<'_> {
             Remedy::OtherTypeOrZone => Shortage::sold_out(offer),
             Remedy::OtherSubnet => Shortage::SubnetFull { subnet: offer.subnet.clone() },
             Remedy::RaiseQuota => Shortage::quota(offer),
-            Remedy::Pause | Remedy::LookAgain => Shortage::Throttled,
+            Remedy::Pause | Remedy::LookAgain => {
+                Shortage::Throttled { pool: self.launch.pool.clone() }
+            }
             Remedy::Isolate | Remedy::MendSettings => Shortage::Rejected {
                 pool: self.launch.pool.clone(),
                 capacity_type: offer.capacity_type,

@@ -16,9 +16,9 @@ use aws_config::SdkConfig;
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use headcount_core::{
-    config::Pool,
+    config::{Aws, Machines, Pool},
     model::{End, Launch, Machine, Source, Stock},
-    ports::{Cloud, Failures, Launched, Scope, Unknown},
+    ports::{Cloud, Failures, Progress, Scope, Unknown},
     units::{ClusterName, Digest, NodeId},
 };
 
@@ -45,6 +45,14 @@ impl Ec2 {
 
     fn ours(&self) -> Filter {
         filter(&format!("tag:{CLUSTER_TAG}"), [&self.cluster])
+    }
+}
+
+fn block(machines: &Machines) -> Result<&Aws, Error> {
+    if let Machines::Aws(aws) = machines {
+        Ok(aws)
+    } else {
+        Err(Error::settings("the pool is not on AWS".into()))
     }
 }
 
@@ -79,17 +87,25 @@ impl Cloud for Ec2 {
         Ok(self.machines(scope).await?)
     }
 
-    async fn launch(&self, launch: &Launch) -> Result<Launched, Unknown> {
-        match &launch.source {
+    async fn launch(&self, launch: &Launch) -> Result<Progress, Unknown> {
+        let launched = match &launch.source {
             Source::New { offers, count, whole, blueprint } => {
-                let order =
-                    fleet::Order { launch, offers, count: *count, whole: *whole, blueprint };
-                self.create_fleet(&order).await
+                let aws = block(&blueprint.machines)?;
+                self.create_fleet(&fleet::Order {
+                    launch,
+                    offers,
+                    count: *count,
+                    whole: *whole,
+                    blueprint,
+                    aws,
+                })
+                .await
             }
             Source::Restart { nodes } => {
-                self.start(&nodes.keys().cloned().collect::<Vec<_>>()).await
+                self.start(&launch.pool, &nodes.keys().cloned().collect::<Vec<_>>()).await
             }
-        }
+        };
+        launched.map(Progress::Done)
     }
 
     async fn end(&self, how: End, nodes: &[NodeId]) -> Failures {

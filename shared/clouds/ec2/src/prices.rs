@@ -33,7 +33,8 @@ impl Prices {
 
 impl Ec2 {
     pub(crate) async fn prices(&self, pool: &Pool) -> Prices {
-        let types = &pool.aws.instance_types;
+        let machines = pool.machines();
+        let types = machines.instance_types();
         let mut prices = Prices::default();
         if pool.capacity_type.contains(&CapacityType::Spot) {
             prices.spot = or_nothing(self.spot_prices(types).await);

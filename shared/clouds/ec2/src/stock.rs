@@ -13,7 +13,8 @@ use crate::{Ec2, error::Error, filter, texts};
 
 impl Ec2 {
     pub(crate) async fn look_up_stock(&self, pool: &Pool) -> Result<Stock, Error> {
-        let aws = &pool.aws;
+        let machines = pool.machines();
+        let aws = crate::block(&machines)?;
         let image_id = self.resolve(&aws.image).await?;
         let subnets = self.client.describe_subnets().set_subnet_ids(Some(texts(&aws.subnets)));
         let (image, types, offered, subnets) = futures::try_join!(

@@ -26,7 +26,7 @@ impl Ec2 {
         instance_type: &InstanceType,
     ) -> Result<String, Error> {
         // The type matters only to a template that counts cores.
-        let cores_of = blueprint.aws.threads_per_core.map(|_| instance_type);
+        let cores_of = crate::block(&blueprint.machines)?.threads_per_core.map(|_| instance_type);
         let hash = Digest::of(&(blueprint, cores_of, &self.default_profile));
         let name = format!("{}-{hash}", self.cluster.qualified());
 
@@ -55,7 +55,7 @@ impl Ec2 {
         blueprint: &Blueprint,
         instance_type: &InstanceType,
     ) -> Result<RequestLaunchTemplateData, Error> {
-        let aws = &blueprint.aws;
+        let aws = crate::block(&blueprint.machines)?;
         let mut data = match &aws.launch_template {
             Some(base) => self.base_template(base).await?.1,
             None => RequestLaunchTemplateData::builder().build(),

@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use headcount_core::{
-    boot,
     config::Config,
-    model::{End, Launch, Source},
+    model::End,
     ports::{Cloud, Launched, Scope},
-    units::{Dollars, join},
+    units::join,
 };
 use headcount_ec2::Ec2;
 use headcount_sim::{contract, region::Faults};
 use headcount_store::SystemClock;
 use headcount_tests::{MiniStack, ec2::Endpoint};
-use jiff::Timestamp;
 
 async fn connect(more: &str) -> (Endpoint, Ec2, Config) {
     let endpoint = Endpoint::start().await.unwrap();
@@ -28,24 +26,8 @@ async fn connect(more: &str) -> (Endpoint, Ec2, Config) {
 }
 
 async fn launch(ec2: &Ec2, config: &Config, count: u32, whole: bool) -> Launched {
-    let (id, pool) = config.pools.first_key_value().unwrap();
-    let stock = ec2.stock(pool).await.unwrap();
-    let (each, now) = (stock.listings[0].size.clone(), Timestamp::now());
-    let offers = stock.listings.iter().map(|listing| listing.offer.clone()).collect();
-    let blueprint = Arc::new(boot::blueprint(config, id, &stock, &each));
-    let launch = Launch {
-        id: "1".into(),
-        token: now.to_string(),
-        pool: id.clone(),
-        source: Source::New { offers, count, whole, blueprint },
-        each,
-        price_per_hour: Dollars::ZERO,
-        created_at: now,
-        claimed_at: now,
-        outcome: None,
-        looked_up_at: None,
-    };
-    ec2.launch(&launch).await.unwrap()
+    let launch = contract::launch_of(ec2, &SystemClock, config, count, whole).await;
+    contract::see_through(ec2, &SystemClock, &launch).await
 }
 
 #[tokio::test]
@@ -108,7 +90,7 @@ async fn a_pools_settings_reach_its_template() {
     let (endpoint, ec2, mut config) = connect(more).await;
     let pool = config.pools.values_mut().next().unwrap();
     assert!(ec2.stock(pool).await.unwrap_err().0.contains("EFA"));
-    pool.aws.instance_types = vec!["c5n.18xlarge".into()];
+    Arc::make_mut(pool.aws.as_mut().unwrap()).instance_types = vec!["c5n.18xlarge".into()];
     assert_eq!(ec2.stock(pool).await.unwrap().listings[0].size.cpus.floor(), 36);
 
     assert_eq!(launch(&ec2, &config, 2, true).await.nodes.len(), 2);

@@ -51,8 +51,7 @@ pub struct RootVolume {
 }
 
 impl Aws {
-    /// The settings that can't change without a new machine.
-    pub(crate) fn fixed_at_launch(&self) -> Self {
+    pub(super) fn fixed_at_launch(&self) -> Self {
         Self { instance_types: vec![], subnets: vec![], tags: BTreeMap::new(), ..self.clone() }
     }
 }

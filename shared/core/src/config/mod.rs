@@ -1,7 +1,10 @@
 //! The cluster file: read, checked, and with `defaults` folded into each pool.
 
 mod aws;
+mod azure;
 mod check;
+mod clouds;
+mod gcp;
 mod mistake;
 mod pool;
 mod schedule;
@@ -16,6 +19,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     aws::{Aws, RootVolume},
+    azure::{Azure, AzureAccess},
+    clouds::{Access, Machines, Site},
+    gcp::{Gcp, GcpAccess},
     mistake::Mistakes,
     pool::{CapacityType, Mount, OnIdle, Pool, Prices, Secret},
     schedule::Schedule,
@@ -42,6 +48,8 @@ pub struct Config {
     pub max_cost_per_hour: Option<Dollars>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost_per_month: Option<Dollars>,
+    #[serde(default, skip_serializing_if = "Access::is_empty")]
+    pub clouds: Access,
     /// Already folded into `pools`. It is a field so that a misspelling of it gets advice.
     #[serde(default, skip_serializing)]
     defaults: Folded,

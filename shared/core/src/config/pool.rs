@@ -1,9 +1,9 @@
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de};
 
-use super::{Aws, Schedule};
+use super::{Aws, Azure, Gcp, Machines, Schedule};
 use crate::units::{
     Dollars, Duration, InstanceType, Limit, Resources, display_as_stored, serde_as_text,
 };
@@ -69,7 +69,12 @@ pub struct Pool {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub start_commands: Vec<String>,
 
-    pub aws: Aws,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aws: Option<Arc<Aws>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) gcp: Option<Arc<Gcp>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) azure: Option<Arc<Azure>>,
 }
 
 fn minutes<const N: u64>() -> Duration {
@@ -89,6 +94,13 @@ fn on_demand() -> Vec<CapacityType> {
 }
 
 impl Pool {
+    /// A checked pool has exactly one.
+    pub fn machines(&self) -> Machines {
+        let other =
+            self.gcp.clone().map(Machines::Gcp).or_else(|| self.azure.clone().map(Machines::Azure));
+        other.unwrap_or_else(|| Machines::Aws(self.aws.clone().unwrap_or_default()))
+    }
+
     pub fn min_nodes_at(&self, now: Timestamp) -> u32 {
         self.scheduled(now, |schedule| schedule.min_nodes).unwrap_or(self.min_nodes)
     }
@@ -132,31 +144,41 @@ pub struct Mount {
 
 /// Where a node fetches a secret from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Secret {
-    Ssm(String),
-    SecretsManager(String),
+pub struct Secret {
+    pub(crate) store: &'static str,
+    pub(crate) name: String,
+}
+
+impl Secret {
+    /// Each with the cloud whose nodes can read it.
+    const STORES: [(&str, &str); 4] =
+        [("ssm", "aws"), ("secretsmanager", "aws"), ("gcp", "gcp"), ("keyvault", "azure")];
+
+    pub(super) fn suits(&self, cloud: &str) -> bool {
+        Self::STORES.contains(&(self.store, cloud))
+    }
+
+    pub(super) const FORMS: &str = "write ssm:/PARAMETER or secretsmanager:NAME on AWS, gcp:PROJECT/NAME on GCP, or keyvault:VAULT/NAME on Azure";
 }
 
 impl FromStr for Secret {
-    type Err = &'static str;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once(':') {
-            Some(("ssm", name)) if !name.is_empty() => Ok(Self::Ssm(name.to_owned())),
-            Some(("secretsmanager", id)) if !id.is_empty() => Ok(Self::SecretsManager(id.into())),
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (store, name) = text.split_once(':').unwrap_or_default();
+        match Self::STORES.into_iter().find(|(known, _)| *known == store) {
+            Some((store, cloud)) if !name.is_empty() && (cloud == "aws" || name.contains('/')) => {
+                Ok(Self { store, name: name.to_owned() })
+            }
             // The text is left out, since it may well be the secret itself.
-            _ => Err("a secret must be a reference, never a value; \
-                      write ssm:/PARAMETER or secretsmanager:NAME"),
+            _ => Err(format!("a secret must be a reference, never a value; {}", Self::FORMS)),
         }
     }
 }
 
 impl fmt::Display for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ssm(name) => write!(f, "ssm:{name}"),
-            Self::SecretsManager(id) => write!(f, "secretsmanager:{id}"),
-        }
+        write!(f, "{}:{}", self.store, self.name)
     }
 }
 

@@ -31,7 +31,7 @@ fn defaults_merge_into_blocks_and_give_way_to_lists() {
     let config = parse(&FILE.replace("max_nodes: 20", "max_nodes: 20\n    queues: [gpu]"));
     let gpu = &config.pools[&"gpu".into()];
     assert_eq!(gpu.queues, ["gpu"]);
-    assert_eq!((gpu.aws.subnets.len(), gpu.aws.instance_types.len()), (2, 1));
+    assert_eq!((gpu.machines().subnets().len(), gpu.machines().instance_types().len()), (2, 1));
 }
 
 #[test]
@@ -67,6 +67,21 @@ fn a_secret_given_by_value_is_refused_and_not_repeated() {
     let complaint = complaint(FILE.replace("ssm:/headcount/genomics/munge", "hunter2"));
     assert!(complaint.contains("must be a reference") && complaint.contains("cluster.yaml:10"));
     assert!(!complaint.contains("hunter2"));
+}
+
+#[test]
+fn an_accelerator_goes_only_on_a_family_that_takes_one() {
+    let file = include_str!("../../../../infra/examples/gcp.yaml")
+        .replace("n1-standard-8", "e2-standard-8");
+    assert!(
+        complaint(&file).contains("e2-standard-8 is in the e2 family, which takes no accelerator")
+    );
+    let Machines::Gcp(gcp) =
+        parse(&file.replace("count: 1", "count: 0")).pools[&"gpu".into()].machines()
+    else {
+        panic!()
+    };
+    assert_eq!(gcp.accelerator(), None);
 }
 
 #[test]

@@ -45,9 +45,10 @@ pub struct Stock {
 impl Stock {
     /// With no listings, for a pool that has no alias to resolve.
     pub(crate) fn unlisted(pool: &Pool) -> Option<Self> {
-        let is_plain =
-            !pool.aws.image.starts_with("resolve:") && pool.aws.launch_template.is_none();
-        is_plain.then(|| Self { image: pool.aws.image.clone(), ..Self::default() })
+        let image = pool.machines().image().to_owned();
+        let is_plain = !image.starts_with("resolve:")
+            && pool.aws.as_ref().is_none_or(|aws| aws.launch_template.is_none());
+        is_plain.then(|| Self { image, ..Self::default() })
     }
 }
 
@@ -80,7 +81,7 @@ impl Catalogue {
     }
 
     fn question(pool: &Pool) -> Digest {
-        Digest::of(&(&pool.aws, &pool.capacity_type, &pool.resources, &pool.price_per_hour))
+        Digest::of(&(pool.machines(), &pool.capacity_type, &pool.resources, &pool.price_per_hour))
     }
 
     /// Whether it was fetched for these settings.
@@ -88,8 +89,14 @@ impl Catalogue {
         self.question == Self::question(pool)
     }
 
+    /// A machine whose subnet is not known has the terms of any in its zone.
     pub fn listing(&self, offer: &Offer) -> Option<&Listing> {
         let listings = &self.stock.listings;
-        listings.binary_search_by(|listing| listing.offer.cmp(offer)).ok().map(|at| &listings[at])
+        let found = listings.get(listings.partition_point(|listing| listing.offer < *offer))?;
+        let subnet =
+            if offer.subnet.as_str().is_empty() { &found.offer.subnet } else { &offer.subnet };
+        let [ours, theirs] =
+            [offer, &found.offer].map(|it| (&it.instance_type, it.capacity_type, &it.zone));
+        (ours == theirs && *subnet == found.offer.subnet).then_some(found)
     }
 }

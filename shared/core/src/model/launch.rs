@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Boot, Offer};
 use crate::{
-    config::{Aws, CapacityType},
+    config::{CapacityType, Machines, Site},
     timing::{CLOUD_LAG, LEASE},
     units::{
         Digest, Dollars, InstanceType, LaunchId, NodeId, PoolId, Resources, Subnet, Zone, count,
@@ -18,6 +18,8 @@ pub struct Launch {
     pub id: LaunchId,
     pub token: String,
     pub pool: PoolId,
+    #[serde(default, skip_serializing_if = "Site::sends_events")]
+    pub site: Site,
     pub source: Source,
     /// The size of each machine.
     pub each: Resources,
@@ -26,6 +28,9 @@ pub struct Launch {
     pub created_at: Timestamp,
     /// When an invocation last claimed it. Later than `created_at` for a replay.
     pub claimed_at: Timestamp,
+    /// The cloud's handle on it, where it has accepted the request and will answer later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
     pub outcome: Option<Outcome>,
     /// When `reconcile` last asked the cloud for its instances, and recorded what it found.
     pub looked_up_at: Option<Timestamp>,
@@ -53,7 +58,8 @@ pub enum Source {
 pub struct Blueprint {
     pub revision: Digest,
     /// With its image resolved.
-    pub aws: Aws,
+    #[serde(flatten)]
+    pub machines: Machines,
     pub user_data: String,
 }
 
@@ -88,7 +94,9 @@ pub enum Shortage {
         instance_type: InstanceType,
         capacity_type: CapacityType,
     },
-    Throttled,
+    Throttled {
+        pool: PoolId,
+    },
     /// The request or our rights are wrong, until someone mends them.
     Rejected {
         pool: PoolId,
@@ -115,7 +123,7 @@ impl Shortage {
             Self::SoldOut { .. } => *self == Self::sold_out(offer),
             Self::Quota { .. } => *self == Self::quota(offer),
             Self::SubnetFull { subnet } => *subnet == offer.subnet,
-            Self::Throttled => true,
+            Self::Throttled { pool } => pool == in_pool,
             Self::Rejected { pool, capacity_type } => {
                 pool == in_pool && *capacity_type == offer.capacity_type
             }
@@ -134,7 +142,9 @@ impl fmt::Display for Shortage {
             Self::Quota { instance_type, capacity_type } => {
                 write!(f, "the account's quota allows no more {capacity_type} {instance_type}")
             }
-            Self::Throttled => f.write_str("the cloud is throttling launches"),
+            Self::Throttled { pool } => {
+                write!(f, "the cloud is throttling launches in pool {pool}")
+            }
             Self::Rejected { pool, capacity_type } => {
                 write!(f, "the cloud rejects {capacity_type} launches in pool {pool}")
             }
@@ -163,7 +173,18 @@ impl Launch {
         self.known_outcome().map_or(self.claimed_at + LEASE, |outcome| outcome.at) + CLOUD_LAG
     }
 
+    /// The cloud is working on it.
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.operation.is_some() && self.outcome.is_none()
+    }
+
+    /// Names for its machines, for clouds that leave the naming to us. They are never used again.
+    pub fn names(&self) -> impl Iterator<Item = NodeId> + use<> {
+        let stem = Digest::of(&self.token);
+        (0..self.count()).map(move |number| format!("hc-{stem}-{number}").into())
+    }
+
     pub(crate) fn is_fully_looked_up(&self) -> bool {
-        self.looked_up_at >= Some(self.visible_at())
+        self.looked_up_at >= Some(self.visible_at()) && !self.is_under_way()
     }
 }

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Offer;
-use crate::units::{Digest, LaunchId, NodeId, PoolId, display_as_stored};
+use crate::{
+    config::Site,
+    units::{Digest, LaunchId, NodeId, PoolId, display_as_stored},
+};
 
 /// One start of an instance, named by the cloud's stamp for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ impl State {
 pub struct Machine {
     #[serde(rename = "instance_id")]
     pub id: NodeId,
+    #[serde(default, skip_serializing_if = "Site::sends_events")]
+    pub site: Site,
     pub pool: PoolId,
     pub launch: LaunchId,
     /// Of the pool's settings when it was launched.

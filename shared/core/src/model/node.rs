@@ -28,6 +28,10 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_error: Option<String>,
 
+    /// The cloud listed it, and then found no machine for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unallocated: bool,
+
     // `scale`.
     #[serde(flatten)]
     pub intent: Intent,
@@ -134,6 +138,7 @@ impl Node {
             missing_since: None,
             notice: None,
             boot_error: None,
+            unallocated: false,
             intent: Intent::Keep,
             intent_generation: 0,
             console: None,
@@ -183,10 +188,20 @@ impl Node {
         if self.machine.state == State::Gone {
             return;
         }
-        if *self.missing_since.get_or_insert(asked) + CLOUD_LAG <= asked {
+        // Vanishing is how the clouds without events confirm a deletion.
+        let is_deleted =
+            self.machine.state == State::Terminating && !self.machine.site.sends_events();
+        if is_deleted || *self.missing_since.get_or_insert(asked) + CLOUD_LAG <= asked {
             self.machine.state = State::Gone;
             self.machine.state_reason = Some("the cloud no longer knows it".to_owned());
             self.state_since = asked;
+        }
+    }
+
+    /// Takes in what the cloud said in answer to a call, where its listings may not say it.
+    pub(crate) fn reach(&mut self, state: State, now: Timestamp) {
+        if state > self.machine.state {
+            (self.machine.state, self.state_since) = (state, now);
         }
     }
 
@@ -244,6 +259,7 @@ impl Node {
             (_, Some(error), status) if status < Status::Terminating => {
                 format!("the cloud would not end it: {error}")
             }
+            _ if self.unallocated => "the cloud had no machine for it".to_owned(),
             (Some(reason), ..) => reason.to_string(),
             (.., Status::Launching) => "the cloud is starting it".to_owned(),
             (.., Status::Booting) => "waiting for it to join the scheduler".to_owned(),

@@ -1,6 +1,6 @@
 //! Keeping each pool's catalogue item in step with its settings and with the cloud.
 
-use super::{Invocation, tally};
+use super::{Invocation, Tally, tally};
 use crate::{
     config::{Config, Pool},
     model::{Catalogue, Stock},
@@ -16,7 +16,7 @@ impl Invocation<'_> {
         config: &Config,
         known: &[Read<Catalogue>],
         is_due: impl Fn(&Catalogue) -> bool,
-    ) -> (bool, Result<(), Unknown>) {
+    ) -> Tally {
         let mut fetches = vec![];
         for (id, pool) in &config.pools {
             let old = known.iter().find(|catalogue| catalogue.pool == *id);
@@ -33,7 +33,7 @@ impl Invocation<'_> {
         pool: &Pool,
         old: Option<&Read<Catalogue>>,
     ) -> Result<bool, Unknown> {
-        let fetched = self.cloud.stock(pool).await;
+        let fetched = async { self.cloud(&pool.machines().site()).await?.stock(pool).await }.await;
         let now = self.clock.now();
         let usable = old.filter(|old| old.answers(pool));
         let catalogue = match fetched {

@@ -4,15 +4,29 @@ use std::collections::BTreeMap;
 
 use super::Invocation;
 use crate::{
+    config::Site,
     model::{Catalogue, Launch, Machine, Node, State},
-    ports::Unknown,
+    ports::{Scope, Unknown},
     table::{Read, together},
     units::NodeId,
 };
 
 pub(super) type Nodes = BTreeMap<NodeId, Read<Node>>;
 
+pub(super) fn nodes_at(site: &Site, nodes: &[Read<Node>]) -> Nodes {
+    let there = nodes.iter().filter(|node| node.machine.site == *site);
+    there.map(|node| (node.id().clone(), node.clone())).collect()
+}
+
 impl Invocation<'_> {
+    pub(super) async fn describe(
+        self,
+        site: &Site,
+        scope: Scope<'_>,
+    ) -> Result<Vec<Machine>, Unknown> {
+        self.cloud(site).await?.describe(scope).await
+    }
+
     /// Merges each machine into its node, or adopts it. Says for each whether anything changed.
     pub(super) async fn record(
         self,

@@ -2,9 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Invocation, observe::Nodes, tally};
+use super::{
+    Invocation, Tally,
+    observe::{Nodes, nodes_at},
+    tally,
+};
 use crate::{
     boot,
+    config::Site,
     model::{Applied, Catalogue, Launch, Membership, Node, Source, State},
     ports::{Scope, Unknown},
     table::{Read, together},
@@ -15,27 +20,47 @@ use crate::{
 /// Spot prices drift, and an image's alias moves.
 const CATALOGUE_AGE: Duration = Duration::hours(1);
 
-type Tally = (bool, Result<(), Unknown>);
-
 impl Invocation<'_> {
-    /// Each chore is done whether or not the others fail.
+    /// Each chore, and each site, is seen to whether or not the others fail.
     pub async fn reconcile(self) -> Result<(), Unknown> {
-        let failed = |error| (false, Err(error));
-        let chores = [
-            self.sweep().await.unwrap_or_else(failed),
-            self.look_up_launches().await.unwrap_or_else(failed),
-            self.keep_catalogues().await.unwrap_or_else(failed),
-        ];
-        if chores.iter().any(|(changed, _)| *changed) {
+        let (watched, kept) = futures::join!(self.watch_machines(), self.keep_catalogues());
+        let (changed, result) = kept.unwrap_or_else(|error| (false, Err(error)));
+        if changed {
             self.table().wake().await;
         }
-        chores.into_iter().try_for_each(|(_, result)| result)
+        watched.and(result)
     }
 
-    async fn sweep(self) -> Result<Tally, Unknown> {
-        let nodes = self.table().all::<Node>().await?;
-        let nodes: Nodes = nodes.into_iter().map(|node| (node.id().clone(), node)).collect();
-        let mut machines = self.cloud.describe(Scope::All).await?;
+    async fn watch_machines(self) -> Result<(), Unknown> {
+        let (launches, nodes) =
+            (self.table().all::<Launch>().await?, self.table().all::<Node>().await?);
+        let sites = self.sites(&launches, &nodes).await?;
+        let watches: Vec<_> =
+            sites.iter().map(|site| self.watch(site, &launches, &nodes)).collect();
+        together(watches).await.into_iter().collect()
+    }
+
+    async fn watch(
+        self,
+        site: &Site,
+        launches: &[Read<Launch>],
+        nodes: &[Read<Node>],
+    ) -> Result<(), Unknown> {
+        let swept = self
+            .sweep(site, &nodes_at(site, nodes))
+            .await
+            .unwrap_or_else(|error| (false, Err(error)));
+        let follow_ups: Vec<_> =
+            launches.iter().filter(|it| it.site == *site).map(|it| self.follow_up(it)).collect();
+        let followed = tally(together(follow_ups).await);
+        if swept.0 || followed.0 {
+            self.table().wake().await;
+        }
+        swept.1.and(followed.1).map_err(|Unknown(error)| Unknown(format!("{site}: {error}")))
+    }
+
+    async fn sweep(self, site: &Site, nodes: &Nodes) -> Result<Tally, Unknown> {
+        let mut machines = self.describe(site, Scope::All).await?;
 
         let listed: BTreeSet<_> = machines.iter().map(|machine| machine.id.clone()).collect();
         let unlisted =
@@ -44,9 +69,10 @@ impl Invocation<'_> {
         let asked = self.clock.now();
         let mut results = vec![];
         if !missing.is_empty() {
-            match self.cloud.describe(Scope::Nodes(&missing)).await {
+            match self.describe(site, Scope::Nodes(&missing)).await {
                 Ok(found) => {
-                    missing.retain(|id| found.iter().all(|machine| machine.id != *id));
+                    let ids: BTreeSet<_> = found.iter().map(|machine| &machine.id).collect();
+                    missing.retain(|id| !ids.contains(id));
                     machines.extend(found);
                 }
                 Err(error) => {
@@ -56,7 +82,7 @@ impl Invocation<'_> {
             }
         }
 
-        results.extend(self.record(&machines, &nodes).await.into_values());
+        results.extend(self.record(&machines, nodes).await.into_values());
         let misses = missing.iter().map(|id| self.miss(&nodes[id], asked));
         results.extend(together(misses.collect::<Vec<_>>()).await);
 
@@ -75,21 +101,19 @@ impl Invocation<'_> {
         self.table().edit_node(node, asked, |node| node.miss(asked)).await
     }
 
-    /// Gives the last word on launches whose instances have had all the time there is to appear.
-    async fn look_up_launches(self) -> Result<Tally, Unknown> {
-        let mut launches = self.table().all::<Launch>().await?;
-        launches.retain(|it| it.visible_at() <= self.clock.now() && !it.is_fully_looked_up());
-        let look_ups: Vec<_> = launches.iter().map(|launch| self.look_up(launch)).collect();
-        Ok(tally(together(look_ups).await))
-    }
-
-    async fn look_up(self, launch: &Read<Launch>) -> Result<bool, Unknown> {
+    /// Gives the last word on a launch whose instances have had all the time there is to appear.
+    async fn follow_up(self, launch: &Read<Launch>) -> Result<bool, Unknown> {
         let asked = self.clock.now();
+        if launch.is_under_way() {
+            return self.poll(launch).await;
+        } else if asked < launch.visible_at() || launch.is_fully_looked_up() {
+            return Ok(false);
+        }
         let machines = match &launch.source {
-            Source::New { .. } => self.cloud.describe(Scope::Launch(&launch.id)).await?,
+            Source::New { .. } => self.describe(&launch.site, Scope::Launch(&launch.id)).await?,
             Source::Restart { nodes } => {
                 let ids: Vec<_> = nodes.keys().cloned().collect();
-                self.cloud.describe(Scope::Nodes(&ids)).await?
+                self.describe(&launch.site, Scope::Nodes(&ids)).await?
             }
         };
         tally(self.record(&machines, &Nodes::new()).await.into_values()).1?;
@@ -121,7 +145,7 @@ impl Invocation<'_> {
             if catalogues.iter().any(|it| is_old(it))
                 && self.table().all::<Launch>().await?.is_empty()
             {
-                self.cloud.tidy(&revisions).await?;
+                self.cloud(&Site::Aws).await?.tidy(&revisions).await?;
             }
             Ok(())
         };

@@ -1,14 +1,15 @@
 //! `scale`: read, plan, commit, act.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Invocation, tally};
+use super::{Invocation, observe::nodes_at, tally};
 use crate::{
-    model::{End, Event, Intent, Launch, Node, Outcome, Reason, Refusal, Shortage, Source},
+    config::Site,
+    model::{End, Intent, Node, Reason, State},
     plan::{Plan, Snapshot, plan},
-    ports::{Commit, Launched, Unknown, Version},
+    ports::{Commit, Scope, Unknown, Version},
     table::{Read, put, together},
-    units::{Duration, NodeId, join},
+    units::{Duration, NodeId},
 };
 
 /// A further round tries the next choice after a refusal, ends the nodes that were just evicted, or
@@ -26,27 +27,64 @@ enum Round {
 
 impl Invocation<'_> {
     pub async fn scale(self) -> Result<(), Unknown> {
+        let mut has_polled = false;
         for _ in 0..MAX_ROUNDS {
-            if self.round().await? == Round::Last || self.clock.now() + ROUND_TIME > self.deadline {
+            let Some(snapshot) = self.snapshot().await? else { break };
+            let mut round = self.round(&snapshot).await?;
+            // Last, so that a slow cloud holds up nothing that could be done without it.
+            if round == Round::Last
+                && !std::mem::replace(&mut has_polled, true)
+                && self.poll_sites(&snapshot).await
+            {
+                round = Round::Again;
+            }
+            if round == Round::Last || self.clock.now() + ROUND_TIME > self.deadline {
                 break;
             }
         }
         Ok(())
     }
 
-    async fn round(self) -> Result<Round, Unknown> {
-        let Some(mut snapshot) = self.table().snapshot().await? else { return Ok(Round::Last) };
+    async fn snapshot(self) -> Result<Option<Snapshot>, Unknown> {
+        let Some(snapshot) = self.table().snapshot().await? else { return Ok(None) };
         let config = &snapshot.applied.config;
         if self.refresh_catalogues(config, &snapshot.catalogues, |_| false).await.0 {
             // Looking up may have been slow, and the rest of the snapshot has aged meanwhile.
-            let Some(again) = self.table().snapshot().await? else { return Ok(Round::Last) };
-            snapshot = again;
+            return self.table().snapshot().await;
         }
-        let Some(plan) = plan(&snapshot, self.clock.now()) else { return Ok(Round::Last) };
-        match self.commit(&snapshot, &plan).await? {
+        Ok(Some(snapshot))
+    }
+
+    async fn round(self, snapshot: &Snapshot) -> Result<Round, Unknown> {
+        let Some(plan) = plan(snapshot, self.clock.now()) else { return Ok(Round::Last) };
+        match self.commit(snapshot, &plan).await? {
             Commit::Conflict => Ok(Round::Again),
-            Commit::Done(version) => self.act(&snapshot, &plan, &version).await,
+            Commit::Done(version) => self.act(snapshot, &plan, &version).await,
         }
+    }
+
+    /// Returns whether there is news.
+    async fn poll_sites(self, snapshot: &Snapshot) -> bool {
+        let look = async |site: &Site| {
+            let machines = self.describe(site, Scope::All).await?;
+            Ok(tally(self.record(&machines, &nodes_at(site, &snapshot.nodes)).await.into_values())
+                .0)
+        };
+        let looks: Vec<_> =
+            snapshot.sites_to_poll().collect::<BTreeSet<_>>().into_iter().map(&look).collect();
+        let polls: Vec<_> = snapshot
+            .launches
+            .iter()
+            .filter(|it| it.is_under_way())
+            .map(|it| self.poll(it))
+            .collect();
+        let (looked, polled) = futures::join!(together(looks), together(polls));
+        let results = looked.into_iter().chain(polled);
+        results
+            .filter_map(|it| {
+                it.inspect_err(|error: &Unknown| tracing::warn!(%error, "could not poll")).ok()
+            })
+            .fold(false, |any, news| any | news)
     }
 
     async fn commit(self, snapshot: &Snapshot, plan: &Plan) -> Result<Commit, Unknown> {
@@ -66,17 +104,26 @@ impl Invocation<'_> {
     ) -> Result<Round, Unknown> {
         let nodes: BTreeMap<_, _> = snapshot.nodes.iter().map(|node| (node.id(), node)).collect();
         let generation = plan.ledger.generation;
-        let launches: Vec<_> =
-            plan.launches.iter().map(|launch| self.send(launch, version)).collect();
+        let launches: Vec<_> = plan
+            .launches
+            .iter()
+            .map(|launch| {
+                self.send(Read { value: launch.clone().into(), version: version.clone() })
+            })
+            .collect();
         let intents =
             plan.intents.iter().map(|(id, intent)| self.intend(nodes[id], *intent, generation));
         let intents: Vec<_> = intents.collect();
         // Intents come before ends, so that a machine's reason is written before it dies.
         let retirements = async {
             let mut results = together(intents).await;
-            for how in [End::Stop, End::Terminate] {
-                results.extend(self.end(how, plan, &nodes).await);
+            let mut batches = BTreeMap::<_, Vec<_>>::new();
+            for (id, how) in &plan.ends {
+                batches.entry((&nodes[id].machine.site, *how)).or_default().push(nodes[id]);
             }
+            let ends: Vec<_> =
+                batches.iter().map(|((site, how), nodes)| self.end(site, *how, nodes)).collect();
+            results.extend(together(ends).await);
             results
         };
         let (sent, retired) = futures::join!(together(launches), retirements);
@@ -92,47 +139,6 @@ impl Invocation<'_> {
         }
     }
 
-    /// Sends a launch and stores its outcome. Returns whether it fell short.
-    async fn send(self, launch: &Launch, version: &Version) -> Result<bool, Unknown> {
-        let Launched { nodes, mut refusals } = match self.cloud.launch(launch).await {
-            Ok(launched) => launched,
-            Err(error) => {
-                let why = format!("it will be looked up, and sent again if need be: {error}");
-                self.note_launch(launch, "got no answer", why).await;
-                return Ok(false);
-            }
-        };
-        let short = nodes.len() < launch.count() as usize;
-        if !short {
-            refusals.clear();
-        } else if refusals.is_empty() && launch.claimed_at == launch.created_at {
-            refusals = unexplained(launch, &nodes);
-        }
-        let causes = refusals.iter().map(|it| format!("{} ({})", it.shortage, it.message));
-        let why = join(nodes.iter().take(20).map(NodeId::to_string).chain(causes), ", ");
-        let why = if why.is_empty() {
-            "it was a replay, so it will be looked up".to_owned()
-        } else {
-            why
-        };
-        let what = format!("got {} of {}", nodes.len(), launch.count());
-
-        let outcome = Outcome { at: self.clock.now(), nodes, refusals };
-        let committed = Read { value: launch.clone().into(), version: version.clone() };
-        let settle = |stored: Option<&Launch>| {
-            let ours = stored.filter(|stored| stored.claimed_at == launch.claimed_at)?;
-            Some(Launch { outcome: Some(outcome.clone()), ..ours.clone() })
-        };
-        let stored = self.table().update(Some(committed), settle).await;
-        self.note_launch(launch, &what, why).await;
-        stored.map(|_| short)
-    }
-
-    async fn note_launch(self, launch: &Launch, result: &str, why: String) {
-        let what = format!("launch {} {result}", launch.id);
-        self.table().note(Event::new(self.clock.now(), launch.pool.as_str(), what, why)).await;
-    }
-
     async fn intend(
         self,
         node: &Read<Node>,
@@ -140,7 +146,9 @@ impl Invocation<'_> {
         generation: u64,
     ) -> Result<bool, Unknown> {
         let console = match intent {
-            Intent::Release(Reason::BootTimeout) => self.cloud.console(node.id()).await.ok(),
+            Intent::Release(Reason::BootTimeout) => {
+                async { self.cloud(&node.machine.site).await?.console(node.id()).await }.await.ok()
+            }
             _ => None,
         };
         let console = console.as_deref().map(tail).filter(|text| !text.is_empty());
@@ -151,41 +159,29 @@ impl Invocation<'_> {
         self.table().edit_node(node, self.clock.now(), edit).await
     }
 
-    async fn end(
-        self,
-        how: End,
-        plan: &Plan,
-        nodes: &BTreeMap<&NodeId, &Read<Node>>,
-    ) -> Vec<Result<bool, Unknown>> {
-        let ids: Vec<_> =
-            plan.ends.iter().filter(|(_, it)| **it == how).map(|(id, _)| id.clone()).collect();
-        if ids.is_empty() {
-            return vec![];
-        }
+    async fn end(self, site: &Site, how: End, nodes: &[&Read<Node>]) -> Result<bool, Unknown> {
+        let ids: Vec<NodeId> = nodes.iter().map(|node| node.id().clone()).collect();
         tracing::info!(?how, nodes = ?ids, "ending");
-        let failures = self.cloud.end(how, &ids).await;
-        let writes = failures.iter().filter_map(|(id, Unknown(error))| {
-            tracing::warn!(node = %id, error, "could not end");
-            let edit = move |node: &mut Node| {
-                node.end_error.get_or_insert_with(|| error.clone());
-            };
-            Some(self.table().edit_node(nodes.get(id)?, self.clock.now(), edit))
+        let failures = self.cloud(site).await?.end(how, &ids).await;
+        let now = self.clock.now();
+        let writes = nodes.iter().map(|node| {
+            let failure = failures
+                .get(node.id())
+                .inspect(|error| tracing::warn!(node = %node.id(), %error, "could not end"));
+            self.table().edit_node(node, now, move |node| match failure {
+                Some(Unknown(error)) => {
+                    node.end_error.get_or_insert_with(|| error.clone());
+                }
+                None if site.sends_events() => {}
+                // Its listings may show the machine as running until the very end.
+                None => node.reach(
+                    if how == End::Stop { State::Stopping } else { State::Terminating },
+                    now,
+                ),
+            })
         });
-        together(writes.collect::<Vec<_>>()).await
+        tally(together(writes.collect::<Vec<_>>()).await).1.map(|()| true)
     }
-}
-
-/// A launch that falls short with no cause given must still back off.
-fn unexplained(launch: &Launch, got: &[NodeId]) -> Vec<Refusal> {
-    let shortages: Vec<_> = match &launch.source {
-        Source::New { offers, .. } => offers.iter().map(Shortage::sold_out).collect(),
-        Source::Restart { nodes } => {
-            let still_stopped = nodes.keys().filter(|id| !got.contains(id));
-            still_stopped.map(|id| Shortage::WontStart { node: id.clone() }).collect()
-        }
-    };
-    let refusal = |shortage| Refusal { shortage, message: "the cloud gave no reason".to_owned() };
-    shortages.into_iter().map(refusal).collect()
 }
 
 fn tail(text: &str) -> &str {

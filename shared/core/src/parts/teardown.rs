@@ -6,8 +6,10 @@ use jiff::Timestamp;
 
 use super::Invocation;
 use crate::{
+    config::Site,
     model::{End, Ledger, State},
     ports::{Scope, Unknown},
+    table::together,
     timing::{CLOUD_LAG, LEASE},
     units::{Duration, join},
 };
@@ -44,7 +46,7 @@ impl Invocation<'_> {
             }
             self.clock.sleep(if result.is_ok() { Duration::seconds(1) } else { PAUSE }).await;
         }
-        if let Err(error) = self.cloud.tidy(&BTreeSet::new()).await {
+        if let Err(error) = self.cloud(&Site::Aws).await?.tidy(&BTreeSet::new()).await {
             tracing::warn!(%error, "could not delete the launch templates");
         }
         Ok(())
@@ -66,15 +68,25 @@ impl Invocation<'_> {
 
     /// An error unless there was nothing to terminate.
     async fn terminate_all(self) -> Result<(), Unknown> {
-        let machines = self.cloud.describe(Scope::All).await?;
+        let (launches, nodes) = (self.table().all().await?, self.table().all().await?);
+        let sites = self.sites(&launches, &nodes).await?;
+        together(sites.iter().map(|site| self.terminate_at(site)).collect::<Vec<_>>())
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    async fn terminate_at(self, site: &Site) -> Result<(), Unknown> {
+        let cloud = self.cloud(site).await?;
+        let machines = cloud.describe(Scope::All).await?;
         let left = machines.into_iter().filter(|machine| machine.state < State::Terminating);
         let left: Vec<_> = left.map(|machine| machine.id).collect();
         if left.is_empty() {
             return Ok(());
         }
         tracing::info!(nodes = ?left, "terminating");
-        let failures = self.cloud.end(End::Terminate, &left).await;
+        let failures = cloud.end(End::Terminate, &left).await;
         let causes = failures.iter().take(5).map(|(id, error)| format!("; {id}: {error}"));
-        Err(Unknown(format!("{} instances are left{}", left.len(), join(causes, ""))))
+        Err(Unknown(format!("{} instances are left in {site}{}", left.len(), join(causes, ""))))
     }
 }

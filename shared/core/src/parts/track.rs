@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Invocation, observe::Nodes};
 use crate::{
+    config::Site,
     model::{Node, Notice},
     ports::{Failures, Scope, Unknown},
     table::together,
@@ -33,7 +34,7 @@ impl Invocation<'_> {
         if ids.is_empty() {
             return Failures::new();
         }
-        let machines = match self.cloud.describe(Scope::Nodes(&ids)).await {
+        let machines = match self.describe(&Site::Aws, Scope::Nodes(&ids)).await {
             Ok(machines) => machines,
             Err(error) => return ids.into_iter().map(|id| (id, error.clone())).collect(),
         };

@@ -16,7 +16,7 @@ pub(super) fn update(cx: &Context<'_>, intents: &Intents<'_>) -> BTreeMap<PoolId
     let applied_at = cx.snapshot.applied.applied_at;
 
     // Nodes that were launched together fail together, and count once.
-    let mut failed: Vec<_> = cx.nodes().filter_map(|node| failure(node, intents)).collect();
+    let mut failed: Vec<_> = cx.nodes().filter_map(|node| failure(cx, node, intents)).collect();
     failed.sort_by_key(|(node, _)| std::cmp::Reverse(node.machine.boot));
     for (node, evidence) in failed {
         let (pool, boot) = (&node.machine.pool, node.machine.boot);
@@ -46,11 +46,23 @@ pub(super) fn update(cx: &Context<'_>, intents: &Intents<'_>) -> BTreeMap<PoolId
     records
 }
 
-/// The evidence, if this node will never join and we or the spot market are not the cause.
-fn failure<'a>(node: &'a Node, intents: &Intents<'_>) -> Option<(&'a Node, String)> {
+/// The evidence, if this node will never join and neither we nor a shortage are the cause.
+fn failure<'a>(
+    cx: &Context<'_>,
+    node: &'a Node,
+    intents: &Intents<'_>,
+) -> Option<(&'a Node, String)> {
     let intent = intents.get(node.id()).copied().unwrap_or(node.intent);
-    let died = intent.reason().is_none() && !node.machine.state.is_alive() && node.notice.is_none();
-    let failed =
-        node.joined_at.is_none() && (died || intent.reason().is_some_and(Reason::is_boot_failure));
+    let may_be_refused =
+        || cx.snapshot.launches.iter().any(|it| it.id == node.machine.launch && it.is_under_way());
+    let died = || {
+        intent.reason().is_none()
+            && !node.machine.state.is_alive()
+            && node.notice.is_none()
+            && !node.unallocated
+            && !may_be_refused()
+    };
+    let failed = node.joined_at.is_none()
+        && (died() || intent.reason().is_some_and(Reason::is_boot_failure));
     failed.then(|| (node, Node { intent, ..node.clone() }.boot_evidence()))
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Snapshot, is_recent};
 use crate::{
     boot,
-    config::{Config, Pool},
+    config::{Config, Machines, Pool},
     model::{Catalogue, Fleet, Ledger, Node, Reason, Report, Stock, Wait},
     units::{Digest, Dollars, NodeId, PoolId},
 };
@@ -28,6 +28,7 @@ pub(super) struct Context<'a> {
 
 pub(super) struct PoolInfo<'a> {
     pub(super) settings: &'a Pool,
+    pub(super) machines: Machines,
     pub(super) catalogue: Option<&'a Catalogue>,
     /// Unknown while an alias has yet to be resolved.
     revision: Option<Digest>,
@@ -44,7 +45,7 @@ impl<'a> Context<'a> {
                 Some(stock) => Some(boot::revision(config, settings, stock)),
                 None => Stock::unlisted(settings).map(|it| boot::revision(config, settings, &it)),
             };
-            (id, PoolInfo { settings, catalogue, revision })
+            (id, PoolInfo { settings, machines: settings.machines(), catalogue, revision })
         });
         let heartbeat = snapshot.heartbeat.as_ref();
         let vouching = heartbeat.filter(|it| it.watching_since == snapshot.report.watching_since);
@@ -112,12 +113,16 @@ impl<'a> Context<'a> {
             return Some(Reason::PoolRemoved);
         };
         let (settings, offer) = (pool.settings, &node.machine.offer);
-        let current =
-            pool.revision.as_ref().zip(node.machine.revision.as_ref()).is_none_or(|(a, b)| a == b)
-                && settings.aws.instance_types.contains(&offer.instance_type)
-                && (offer.subnet.as_str().is_empty()
-                    || settings.aws.subnets.contains(&offer.subnet))
-                && settings.capacity_type.contains(&offer.capacity_type);
+        let current = pool
+            .revision
+            .as_ref()
+            .zip(node.machine.revision.as_ref())
+            .is_none_or(|(a, b)| a == b)
+            && pool.machines.instance_types().contains(&offer.instance_type)
+            && (offer.subnet.as_str().is_empty()
+                || pool.machines.subnets().contains(&offer.subnet))
+            && settings.capacity_type.contains(&offer.capacity_type)
+            && !matches!(&pool.machines, Machines::Gcp(gcp) if !gcp.zones.contains(&offer.zone));
         (!current).then_some(Reason::Outdated)
     }
 }

@@ -14,7 +14,7 @@ const FORGET_AFTER: Duration = Duration::minutes(2);
 /// The first delay and the longest.
 fn delays(shortage: &Shortage) -> [Duration; 2] {
     match shortage {
-        Shortage::Throttled => [Duration::seconds(2), Duration::seconds(30)],
+        Shortage::Throttled { .. } => [Duration::seconds(2), Duration::seconds(30)],
         Shortage::Rejected { .. } => [Duration::seconds(30), Duration::minutes(30)],
         Shortage::WontStart { .. } => [Duration::minutes(10), Duration::hours(6)],
         Shortage::SoldOut { .. } | Shortage::SubnetFull { .. } | Shortage::Quota { .. } => {
@@ -53,7 +53,8 @@ pub(super) fn update(cx: &Context<'_>, review: &Review<'_>) -> Vec<Cooldown> {
 /// A refusal from before a cooldown ended is already in it, so taking one in twice does nothing.
 fn absorb(cooldowns: &mut Vec<Cooldown>, refusal: Refusal, whole: bool, at: Timestamp) {
     let Refusal { shortage, message } = refusal;
-    let whole_only = whole && !matches!(shortage, Shortage::Throttled | Shortage::Rejected { .. });
+    let whole_only =
+        whole && !matches!(shortage, Shortage::Throttled { .. } | Shortage::Rejected { .. });
     let same = |known: &Cooldown| known.shortage == shortage && known.whole_only == whole_only;
     let before = cooldowns.iter().find(|known| same(known)).map(|known| known.backoff);
     if before.is_none_or(|backoff| backoff.until <= at) {

@@ -7,7 +7,7 @@ use crate::{
     config::{CapacityType, OnIdle},
     model::{End, Ending, Fleet, Intent, Membership, Node, Reason, State},
     timing::LEASE,
-    units::{NodeId, PoolId},
+    units::{Duration, NodeId, PoolId},
 };
 
 /// Keeps the ledger well inside one item. The cloud's rate limit is lower still.
@@ -30,7 +30,8 @@ pub(super) fn decide<'a>(
     let mut endings = Endings::default();
     let mut room = MAX_UNDER_WAY.saturating_sub(cx.before.endings.len());
     let mut parked = BTreeMap::new();
-    let mut nodes: Vec<_> = cx.nodes().filter(|n| n.machine.state < State::Terminating).collect();
+    let mut nodes: Vec<_> =
+        cx.nodes().filter(|n| n.machine.state < State::Terminating || is_stuck(cx, n)).collect();
     nodes.sort_by_key(|node| (node.machine.state.is_alive(), Reverse(node.state_since)));
 
     for node in nodes {
@@ -39,7 +40,7 @@ pub(super) fn decide<'a>(
         // Only once its row says why, so that no machine dies without a reason.
         let evicted = matches!(node.intent, Intent::Evict(_));
         let terminating = earlier.is_some_and(|ending| ending.how == End::Terminate);
-        let how = if evicted || terminating || state == State::Failed {
+        let how = if evicted || terminating || state == State::Failed || is_stuck(cx, node) {
             End::Terminate
         } else if node.membership != Membership::Left || launches.may_start(node) {
             continue;
@@ -53,7 +54,7 @@ pub(super) fn decide<'a>(
         let earlier = earlier.filter(|ending| ending.how == how);
         let has_effect = match how {
             End::Stop => state.is_alive(),
-            End::Terminate => state != State::Stopping,
+            End::Terminate => state != State::Stopping || is_stuck(cx, node),
         };
         // An order that shows no effect is sent again, in case its sender died.
         let due =
@@ -74,6 +75,13 @@ pub(super) fn decide<'a>(
         }
     }
     endings
+}
+
+/// A cloud without events has accepted its end, and may have failed at it later.
+fn is_stuck(cx: &Context<'_>, node: &Node) -> bool {
+    matches!(node.machine.state, State::Stopping | State::Terminating)
+        && !node.machine.site.sends_events()
+        && cx.has_passed(node.state_since + Duration::minutes(30))
 }
 
 /// Takes a place among its pool's stopped nodes. An error has the reason why not, unless the

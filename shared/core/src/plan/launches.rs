@@ -104,6 +104,7 @@ pub(super) fn to_send(
             })
         };
         launch.outcome.is_none()
+            && launch.operation.is_none()
             && launch.created_at >= cx.snapshot.applied.applied_at
             && cx.now < launch.created_at + CLOUD_LAG
             && wanted()
@@ -129,6 +130,8 @@ pub(super) fn to_send(
             token: format!("{id}-{}", Digest::of(&(&cx.config.cluster, cx.now))),
             id: id.into(),
             pool: pool.clone(),
+            site: cx.pools.get(pool).map(|it| it.machines.site()).unwrap_or_default(),
+            operation: None,
             source,
             each,
             price_per_hour,

@@ -24,12 +24,13 @@ use jiff::Timestamp;
 pub use self::silence::is_recent;
 use self::{caps::Caps, context::Context, market::Market, pack::Packer, supply::Supply};
 use crate::{
+    config::Site,
     model::{
         Applied, Catalogue, End, Fleet, Heartbeat, Intent, Launch, Ledger, Need, Node, Reason,
-        Report, Wait, Waiting,
+        Report, State, Wait, Waiting,
     },
     table::Read,
-    units::{LaunchId, NodeId},
+    units::{Duration, LaunchId, NodeId},
 };
 
 #[derive(Clone, Debug)]
@@ -43,6 +44,20 @@ pub struct Snapshot {
     pub heartbeat: Option<Arc<Heartbeat>>,
     pub report: Arc<Report>,
 }
+
+impl Snapshot {
+    /// Where machines are on their way up, and no event will say when they are.
+    pub(crate) fn sites_to_poll(&self) -> impl Iterator<Item = &Site> {
+        let pending =
+            self.nodes.iter().map(|node| &node.machine).filter(|it| it.state == State::Pending);
+        let sites =
+            self.launches.iter().map(|launch| &launch.site).chain(pending.map(|it| &it.site));
+        sites.filter(|site| !site.sends_events())
+    }
+}
+
+/// How often a cloud without events is asked about machines that are starting.
+const POLL: Duration = Duration::seconds(5);
 
 /// Data only: whoever carries it out has no choice left to make.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -113,6 +128,9 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
 
     if ledger.waiting.iter().any(|waiting| waiting.why == Wait::NextPass) {
         cx.wake_at(now);
+    }
+    if snapshot.sites_to_poll().next().is_some() || sends.iter().any(|it| !it.site.sends_events()) {
+        cx.wake_at(now + POLL);
     }
     if !sends.is_empty() {
         ledger.last_launch_at = Some(now);

@@ -140,7 +140,7 @@ fn tier_of<'a>(cx: &Context<'a>, node: &Node) -> Option<(Tier, Option<&'a Host>)
     let pending = if wanted { Tier::OnItsWay } else { Tier::Closed };
 
     if host.is_some_and(|host| is_working(node, host)) {
-        return Some((if wanted { Tier::Live } else { Tier::Closed }, host));
+        return Some((Tier::Live, host));
     }
     if node.joined_at.is_none() {
         return retire::boot_failure(cx, node).is_none().then_some((pending, None));

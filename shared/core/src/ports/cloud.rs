@@ -1,10 +1,10 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 
 use super::{Failures, Unknown};
 use crate::{
-    config::Pool,
+    config::{Access, Pool, Site},
     model::{End, Launch, Machine, Refusal, Stock},
     units::{Digest, LaunchId, NodeId},
 };
@@ -25,7 +25,19 @@ pub struct Launched {
     pub refusals: Vec<Refusal>,
 }
 
-/// No call waits for a machine.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// With a handle to ask about it by.
+    UnderWay(String),
+    Done(Launched),
+}
+
+/// Connects to a site only once it is asked for.
+pub trait Clouds: Send + Sync {
+    fn at(&self, site: &Site, access: &Access) -> Result<Arc<dyn Cloud>, Unknown>;
+}
+
+/// One site. No call waits for a machine.
 #[async_trait]
 pub trait Cloud: Send + Sync {
     async fn stock(&self, pool: &Pool) -> Result<Stock, Unknown>;
@@ -34,7 +46,8 @@ pub trait Cloud: Send + Sync {
     async fn describe(&self, scope: Scope<'_>) -> Result<Vec<Machine>, Unknown>;
 
     /// Sends the request once, with no retry. Sent again, it launches nothing more.
-    async fn launch(&self, launch: &Launch) -> Result<Launched, Unknown>;
+    /// For a launch that has an operation, it only asks how that is going.
+    async fn launch(&self, launch: &Launch) -> Result<Progress, Unknown>;
 
     /// Success means accepted, not finished.
     async fn end(&self, how: End, nodes: &[NodeId]) -> Failures;

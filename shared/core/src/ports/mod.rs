@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 pub use self::{
-    cloud::{Cloud, Launched, Scope},
+    cloud::{Cloud, Clouds, Launched, Progress, Scope},
     scheduler::{Manner, Member, PoolShapes, Scheduler, Setback, Verb, View},
     store::{Commit, Item, Key, Kind, MAX_WRITES, Record, Store, Stored, Version, Write},
 };

@@ -26,7 +26,9 @@ impl World {
         let mut pools = self.configs().flat_map(|config| config.pools.values());
         let differ = self.configs().any(|config| config.pools.len() > 1)
             || pools.any(|it| {
-                it.aws.instance_types.len() > 1 || it.spare_nodes > 0 || !it.schedules.is_empty()
+                it.machines().instance_types().len() > 1
+                    || it.spare_nodes > 0
+                    || !it.schedules.is_empty()
             });
         drop(pools);
         let wants_memory = work.shape.each.memory_mib > Amount::ZERO;

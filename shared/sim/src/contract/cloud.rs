@@ -3,8 +3,8 @@ use std::sync::Arc;
 use headcount_core::{
     boot,
     config::Config,
-    model::{End, Launch, Machine, Source, State},
-    ports::{Clock, Cloud, Scope},
+    model::{End, Launch, Listing, Machine, Offer, Source, State},
+    ports::{Clock, Cloud, Launched, Progress, Scope},
     units::{Dollars, NodeId},
 };
 
@@ -13,45 +13,25 @@ use super::eventually;
 /// For a cloud with no instance of the cluster's. The cluster's first pool is on-demand, and
 /// `unknown` is a well-formed id that the cloud has never given out.
 pub async fn cloud(cloud: &dyn Cloud, clock: &dyn Clock, config: &Config, unknown: NodeId) {
-    let (id, pool) = config.pools.first_key_value().unwrap();
-    let stock = cloud.stock(pool).await.unwrap();
-    let listing = &stock.listings[0];
-    assert!(listing.size.cpus.floor() > 0 && listing.size.memory_mib.floor() > 0);
-
-    let blueprint = Arc::new(boot::blueprint(config, id, &stock, &listing.size));
-    let revision = blueprint.revision.clone();
-    let launch = Launch {
-        id: "00000001-000-1".into(),
-        token: "contract-1".to_owned(),
-        pool: id.clone(),
-        source: Source::New {
-            offers: vec![listing.offer.clone()],
-            count: 3,
-            whole: false,
-            blueprint,
-        },
-        each: listing.size.clone(),
-        price_per_hour: Dollars::ZERO,
-        created_at: clock.now(),
-        claimed_at: clock.now(),
-        outcome: None,
-        looked_up_at: None,
-    };
-    let ids = cloud.launch(&launch).await.unwrap().nodes;
+    let launch = launch_of(cloud, clock, config, 3, false).await;
+    let Source::New { offers, blueprint, .. } = &launch.source else { unreachable!() };
+    let mut ids = see_through(cloud, clock, &launch).await.nodes;
+    ids.sort();
     assert_eq!(ids.len(), 3);
 
     // Sent again it launches nothing, and what it did launch is found by its tag.
-    assert!(cloud.launch(&launch).await.unwrap().nodes.iter().all(|id| ids.contains(id)));
+    assert!(see_through(cloud, clock, &launch).await.nodes.iter().all(|id| ids.contains(id)));
     let machines = reach(cloud, clock, &ids, State::Running).await;
     assert_eq!(cloud.describe(Scope::All).await.unwrap().len(), 3);
     assert_eq!(cloud.describe(Scope::Launch(&launch.id)).await.unwrap().len(), 3);
     assert_eq!(cloud.describe(Scope::Launch(&"00000002-000-1".into())).await.unwrap(), []);
     for machine in &machines {
         assert_eq!(
-            (&machine.pool, &machine.launch, &machine.offer),
-            (id, &launch.id, &listing.offer)
+            (&machine.pool, &machine.launch, &machine.site),
+            (&launch.pool, &launch.id, &launch.site)
         );
-        assert_eq!(machine.revision.as_ref(), Some(&revision));
+        assert_eq!(Offer { subnet: offers[0].subnet.clone(), ..machine.offer.clone() }, offers[0]);
+        assert_eq!(machine.revision.as_ref(), Some(&blueprint.revision));
         assert!(machine.address.is_some());
     }
 
@@ -62,9 +42,14 @@ pub async fn cloud(cloud: &dyn Cloud, clock: &dyn Clock, config: &Config, unknow
     let stopped = reach(cloud, clock, &ids[..1], State::Stopped).await.remove(0);
 
     let source = Source::Restart { nodes: [(stopped.id.clone(), stopped.boot)].into() };
-    let restart =
-        Launch { id: "00000003-000-1".into(), token: "contract-2".to_owned(), source, ..launch };
-    assert_eq!(cloud.launch(&restart).await.unwrap().nodes, ids[..1]);
+    let restart = Launch {
+        id: "00000003-000-1".into(),
+        token: "contract-2".to_owned(),
+        source,
+        created_at: clock.now(),
+        ..launch
+    };
+    assert_eq!(see_through(cloud, clock, &restart).await.nodes, ids[..1]);
     assert!(reach(cloud, clock, &ids[..1], State::Running).await[0].boot > stopped.boot);
 
     for _ in 0..2 {
@@ -81,6 +66,54 @@ pub async fn cloud(cloud: &dyn Cloud, clock: &dyn Clock, config: &Config, unknow
     };
     eventually(clock, "the machines to go", all_gone).await;
     cloud.tidy(&[].into()).await.unwrap();
+}
+
+/// A launch of the first pool's first type, in each of its places.
+pub async fn launch_of(
+    cloud: &dyn Cloud,
+    clock: &dyn Clock,
+    config: &Config,
+    count: u32,
+    whole: bool,
+) -> Launch {
+    let (id, pool) = config.pools.first_key_value().unwrap();
+    let stock = cloud.stock(pool).await.unwrap();
+    let Listing { offer, size, .. } = &stock.listings[0];
+    assert!(size.cpus.floor() > 0 && size.memory_mib.floor() > 0);
+    let alike = stock.listings.iter().map(|it| it.offer.clone());
+    let offers = alike
+        .filter(|it| {
+            (&it.instance_type, it.capacity_type) == (&offer.instance_type, offer.capacity_type)
+        })
+        .collect();
+    let (blueprint, now) = (Arc::new(boot::blueprint(config, id, &stock, size)), clock.now());
+    Launch {
+        id: format!("00000001-000-{}", now.as_millisecond()).into(),
+        token: now.to_string(),
+        pool: id.clone(),
+        site: pool.machines().site(),
+        source: Source::New { offers, count, whole, blueprint },
+        each: size.clone(),
+        price_per_hour: Dollars::ZERO,
+        created_at: now,
+        claimed_at: now,
+        operation: None,
+        outcome: None,
+        looked_up_at: None,
+    }
+}
+
+/// Sends a launch, and follows its operation if it has one.
+pub async fn see_through(cloud: &dyn Cloud, clock: &dyn Clock, launch: &Launch) -> Launched {
+    let mut launch = launch.clone();
+    let ask = async || match cloud.launch(&launch).await.unwrap() {
+        Progress::Done(launched) => Some(launched),
+        Progress::UnderWay(operation) => {
+            launch.operation = Some(operation);
+            None
+        }
+    };
+    eventually(clock, "the launch", ask).await
 }
 
 async fn reach(cloud: &dyn Cloud, clock: &dyn Clock, ids: &[NodeId], state: State) -> Vec<Machine> {

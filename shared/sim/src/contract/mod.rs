@@ -8,8 +8,8 @@ mod store;
 use headcount_core::{ports::Clock, units::Duration};
 
 pub use self::{
-    cloud::cloud,
-    scheduler::{Site, scheduler},
+    cloud::{cloud, launch_of, see_through},
+    scheduler::{Surroundings, scheduler},
     store::store,
 };
 

@@ -10,7 +10,7 @@ use super::eventually;
 
 /// The rest of a cluster, which the suite needs beside the scheduler.
 #[expect(async_fn_in_trait, reason = "a suite runs on one thread")]
-pub trait Site {
+pub trait Surroundings {
     /// Launches a machine, and returns what the agent would know of it.
     async fn launch(&self) -> Member;
     /// Pulls its plug.
@@ -29,34 +29,34 @@ struct Suite<'a> {
 }
 
 /// For a prepared scheduler with no host and no job.
-pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl Site) {
+pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, world: &impl Surroundings) {
     let mut suite = Suite { scheduler, clock, members: vec![] };
     let view = suite.view().await;
     assert!(view.hosts.is_empty() && view.jobs.is_empty());
-    site.submit().await;
+    world.submit().await;
     suite.until("the job to be demand", None, |view| waiting(view) == 1).await;
 
     // A dead host goes without its help, and its job waits again, once.
-    let lost = suite.join(site).await;
+    let lost = suite.join(world).await;
     suite
         .until("the job to start", None, |view| view.hosts[&lost.id].busy && waiting(view) == 0)
         .await;
-    site.kill(&lost).await;
+    world.kill(&lost).await;
     let is_requeued = |view: &View| view.hosts.values().all(|it| !it.busy) && waiting(view) > 0;
     suite.until("the eviction", Some((Verb::Evict, &lost)), is_requeued).await;
     suite.apply(Verb::Evict, &lost).await;
     assert_eq!(waiting(&suite.view().await), 1);
 
     // A busy host is not removed, and a closed one takes nothing more.
-    let node = suite.join(site).await;
+    let node = suite.join(world).await;
     suite.until("the job to start again", None, |view| view.hosts[&node.id].busy).await;
-    site.submit().await;
+    world.submit().await;
     suite.apply(Verb::Close, &node).await;
     suite.until("the close", None, |view| view.hosts[&node.id].state == HostState::Closed).await;
     suite.apply(Verb::Remove, &node).await;
     let host = suite.host(&node).await.expect("a busy host was removed");
     assert_eq!((host.state, host.busy), (HostState::Closed, true));
-    site.finish_jobs().await;
+    world.finish_jobs().await;
     suite
         .until("the job to end", None, |view| {
             view.hosts.get(&node.id).is_none_or(|host| !host.busy)
@@ -75,9 +75,9 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, site: &impl
     );
 
     // An admin's hold is told from our close, and outlasts our open.
-    let node = suite.join(site).await;
+    let node = suite.join(world).await;
     suite.until("the last job", None, |view| waiting(view) == 0).await;
-    if site.hold(&node).await {
+    if world.hold(&node).await {
         suite.apply(Verb::Close, &node).await;
         suite.apply(Verb::Open, &node).await;
         assert_eq!(suite.host(&node).await.map(|host| host.state), Some(HostState::Held));
@@ -121,8 +121,8 @@ impl Suite<'_> {
         eventually(self.clock, what, look).await;
     }
 
-    async fn join(&mut self, site: &impl Site) -> Member {
-        let member = site.launch().await;
+    async fn join(&mut self, world: &impl Surroundings) -> Member {
+        let member = world.launch().await;
         self.members.insert(0, member.clone());
         let works = |view: &View| {
             view.hosts.get(&member.id).is_some_and(|it| it.state == HostState::Open && it.healthy)

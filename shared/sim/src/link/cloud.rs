@@ -1,10 +1,10 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use headcount_core::{
-    config::Pool,
+    config::{Access, Pool, Site},
     model::{End, Launch, Machine, Offer, Refusal, Shortage, Source, State, Stock},
-    ports::{Cloud, Failures, Launched, Scope, Unknown},
+    ports::{Cloud, Clouds, Failures, Launched, Progress, Scope, Unknown},
     units::{Digest, NodeId},
 };
 
@@ -34,6 +34,12 @@ impl Link {
     }
 }
 
+impl Clouds for Link {
+    fn at(&self, site: &Site, _: &Access) -> Result<Arc<dyn Cloud>, Unknown> {
+        Ok(Arc::new(Self { site: site.clone(), ..self.clone() }))
+    }
+}
+
 #[async_trait]
 impl Cloud for Link {
     async fn stock(&self, pool: &Pool) -> Result<Stock, Unknown> {
@@ -47,15 +53,18 @@ impl Cloud for Link {
             Scope::Nodes(ids) => (Some(ids.iter().cloned().collect::<BTreeSet<_>>()), None),
             Scope::Launch(id) => (None, Some(id.clone())),
         };
+        let site = self.site.clone();
         let listing = self.call_cloud(move |world| {
             let (lag, cluster) = (world.rng.f64(), Some(world.config.cluster.as_str()));
-            let shown = world.region.describe(world.now, lag).filter(|(instance, _)| {
+            let shown = world.region.describe(world.now, lag).filter(|(instance, phase)| {
                 instance.tag("headcount-cluster") == cluster
+                    && instance.is_on_aws() == site.sends_events()
+                    && (instance.is_on_aws() || phase.state < State::Gone)
                     && ids.as_ref().is_none_or(|ids| ids.contains(&instance.id))
                     && world.guests.get(&instance.id).is_none_or(|it| it.hidden_until <= world.now)
             });
             let mut machines: Vec<_> =
-                shown.map(|(instance, phase)| machine(instance, phase)).collect();
+                shown.map(|(instance, phase)| machine(instance, phase, site.clone())).collect();
             match (&ids, launch) {
                 (_, Some(launch)) => machines.retain(|machine| machine.launch == launch),
                 (None, None) => machines.retain(|_| !world.chance(world.rates.omissions)),
@@ -66,9 +75,17 @@ impl Cloud for Link {
         listing.await
     }
 
-    async fn launch(&self, launch: &Launch) -> Result<Launched, Unknown> {
+    async fn launch(&self, launch: &Launch) -> Result<Progress, Unknown> {
         let launch = launch.clone();
         let reply = self.call_cloud(move |world| {
+            if let Some((done_at, launched)) = world.operations.get(&launch.token) {
+                let is_done = *done_at <= world.now && launch.operation.is_some();
+                return Ok(if is_done {
+                    Progress::Done(launched.clone())
+                } else {
+                    Progress::UnderWay(launch.token)
+                });
+            }
             let before = world.alive().count();
             let launched = world.launch(&launch);
             world.log(format!(
@@ -79,7 +96,12 @@ impl Cloud for Link {
             ));
             world.follow_region();
             world.check_launch(&launch, world.alive().count().saturating_sub(before));
-            launched
+            if launch.site.sends_events() || matches!(launch.source, Source::Restart { .. }) {
+                return launched.map(Progress::Done);
+            }
+            let done_at = world.now + world.some_seconds(0..=90);
+            world.operations.insert(launch.token.clone(), (done_at, launched?));
+            Ok(Progress::UnderWay(launch.token))
         });
         reply.await
     }
@@ -113,12 +135,13 @@ impl Cloud for Link {
     }
 }
 
-fn machine(instance: &Instance, phase: Phase) -> Machine {
+fn machine(instance: &Instance, phase: Phase, site: Site) -> Machine {
     let tag = |key| instance.tag(key).unwrap_or_default();
     let attached = phase.state < State::Gone;
     let place = Place { machine: instance.machine, subnet: instance.subnet };
     Machine {
         id: instance.id.clone(),
+        site,
         pool: tag("headcount-pool").into(),
         launch: tag("headcount-launch").into(),
         revision: instance.tag("headcount-revision").map(Into::into),
@@ -134,8 +157,10 @@ fn machine(instance: &Instance, phase: Phase) -> Machine {
 impl World {
     fn launch(&mut self, launch: &Launch) -> Result<Launched, Unknown> {
         if self.chance(self.rates.failed_cloud_calls) {
-            let refusal =
-                Refusal { shortage: Shortage::Throttled, message: "RequestLimitExceeded".into() };
+            let refusal = Refusal {
+                shortage: Shortage::Throttled { pool: launch.pool.clone() },
+                message: "RequestLimitExceeded".into(),
+            };
             return Ok(Launched { nodes: vec![], refusals: vec![refusal] });
         }
         let (offers, count, whole, blueprint) = match &launch.source {
@@ -157,7 +182,7 @@ impl World {
             capacity_type,
             count,
             least: whole.then_some(count),
-            image: blueprint.aws.image.clone(),
+            image: blueprint.machines.image().trim_start_matches("images/").to_owned(),
             user_data: blueprint.user_data.as_str().into(),
             tags: tags
                 .map(|(key, value)| (key.to_owned(), value.to_owned()))

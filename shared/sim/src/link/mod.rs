@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use futures::channel::oneshot;
 use headcount_core::{
+    config::Site,
     ports::{Clock, Unknown},
     units::Duration,
 };
@@ -31,11 +32,13 @@ pub(crate) enum Caller {
 pub struct Link {
     world: Arc<Mutex<World>>,
     caller: Caller,
+    /// Which cloud it is.
+    site: Site,
 }
 
 impl Link {
     pub(crate) fn new(world: World) -> Self {
-        Self { world: Arc::new(Mutex::new(world)), caller: Caller::Person }
+        Self { world: Arc::new(Mutex::new(world)), caller: Caller::Person, site: Site::Aws }
     }
 
     pub(crate) fn of(&self, caller: Caller) -> Self {

@@ -1,4 +1,4 @@
-//! What the simulated region sells. Sizes are EC2's; prices are close to those of us-east-1.
+//! What the simulated region sells. Sizes are the real ones; prices are close to those in the US.
 
 use headcount_core::{
     config::{CapacityType, Pool},
@@ -16,11 +16,14 @@ pub struct Subnet {
     pub zone: &'static str,
 }
 
-pub static SUBNETS: [Subnet; 4] = [
+pub static SUBNETS: [Subnet; 7] = [
     Subnet { id: "subnet-0a1", zone: "us-east-1a" },
     Subnet { id: "subnet-0b2", zone: "us-east-1b" },
     Subnet { id: "subnet-0c3", zone: "us-east-1c" },
     Subnet { id: "subnet-0a4", zone: "us-east-1a" },
+    Subnet { id: "gcp-a", zone: "us-central1-a" },
+    Subnet { id: "gcp-b", zone: "us-central1-b" },
+    Subnet { id: "azure", zone: "eastus" },
 ];
 
 #[derive(Debug)]
@@ -42,7 +45,7 @@ const fn gpu(machine: MachineType, count: u64, model: &'static str) -> MachineTy
     MachineType { gpus: Some((count, model)), ..machine }
 }
 
-pub static TYPES: [MachineType; 22] = [
+pub static TYPES: [MachineType; 30] = [
     cpu("t3.micro", 2, 1, 0.0104),
     cpu("t3.medium", 2, 4, 0.0416),
     cpu("c5.large", 2, 4, 0.085),
@@ -65,6 +68,14 @@ pub static TYPES: [MachineType; 22] = [
     gpu(cpu("g5.xlarge", 4, 16, 1.006), 1, "A10G"),
     gpu(cpu("g5.12xlarge", 48, 192, 5.672), 4, "A10G"),
     gpu(cpu("p3.2xlarge", 8, 61, 3.06), 1, "V100"),
+    cpu("e2-standard-4", 4, 16, 0.134),
+    cpu("e2-standard-8", 8, 32, 0.268),
+    cpu("n1-standard-8", 8, 30, 0.38),
+    cpu("n2-standard-8", 8, 32, 0.388),
+    gpu(cpu("g2-standard-4", 4, 16, 0.707), 1, "L4"),
+    cpu("Standard_D4s_v5", 4, 16, 0.192),
+    cpu("Standard_D8s_v5", 8, 32, 0.384),
+    gpu(cpu("Standard_NC4as_T4_v3", 4, 28, 0.526), 1, "T4"),
 ];
 
 pub fn machine_type(name: &str) -> Option<&'static MachineType> {
@@ -78,18 +89,19 @@ pub fn subnet(id: &str) -> Option<&'static Subnet> {
 /// What a pool could launch here.
 pub fn stock(pool: &Pool) -> Result<Stock, String> {
     let mut listings = vec![];
-    for name in &pool.aws.instance_types {
+    let machines = pool.machines();
+    for name in machines.instance_types() {
         let machine = machine_type(name.as_str()).ok_or(format!("there is no type {name}"))?;
-        for id in &pool.aws.subnets {
+        for id in machines.subnets() {
             let subnet = subnet(id.as_str()).ok_or(format!("there is no subnet {id}"))?;
             listings.extend(pool.capacity_type.iter().map(|&capacity_type| Listing {
                 offer: Place { machine, subnet }.offer(capacity_type),
-                size: machine.size(pool.aws.threads_per_core),
+                size: machine.size(pool.aws.as_ref().and_then(|aws| aws.threads_per_core)),
                 price_per_hour: Some(machine.price(capacity_type, subnet.zone)),
             }));
         }
     }
-    Ok(Stock { image: pool.aws.image.clone(), launch_template: None, listings })
+    Ok(Stock { image: machines.image().to_owned(), launch_template: None, listings })
 }
 
 impl MachineType {

@@ -65,6 +65,10 @@ impl Instance {
         self.tags.get(key).map(String::as_str)
     }
 
+    pub(crate) fn is_on_aws(&self) -> bool {
+        self.subnet.id.starts_with("subnet-")
+    }
+
     pub fn hostname(&self) -> String {
         format!("ip-{}", self.address).replace('.', "-")
     }

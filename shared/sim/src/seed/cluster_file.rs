@@ -38,6 +38,11 @@ impl ClusterFile {
         if rng.bool() {
             let mut other = pool(rng, &["g4dn.xlarge", "g5.xlarge"]);
             other["queues"] = pick(rng, &[&["gpu"][..], &["gpu", "batch"]]).into();
+            if rng.u8(..3) == 0 {
+                let image = format!("images/{}", IMAGES[0]);
+                other["gcp"] = json!({"project": "sim", "zones": ["us-central1-a", "us-central1-b"], "subnets": ["gcp-a", "gcp-b"], "instance_types": ["g2-standard-4"], "image": image});
+                other["aws"] = Value::Null;
+            }
             file.json["pools"]["b"] = other;
         }
         let mut sometimes = |path: &[&str], values: Value| {

@@ -184,7 +184,9 @@ fn replace_the_dying(sim: &mut Sim) -> Result<(), Violation> {
         }
         world.submit(1, &Work::cpus(4));
     }
-    sim.run(Duration::seconds(90))?;
+    // A cloud without events is asked once a minute, and a machine that vanishes is not yet gone.
+    let is_polled = sim.world().instances().any(|it| !it.is_on_aws());
+    sim.run(Duration::seconds(if is_polled { 240 } else { 90 }))?;
     let world = sim.world();
     if world.alive().next().is_none() {
         return Err(world

@@ -165,7 +165,7 @@ impl Story {
     fn alarms(&mut self) -> Gauges {
         let link = &self.link();
         let invocation =
-            Invocation { store: link, cloud: link, clock: link, deadline: jiff::Timestamp::MAX };
+            Invocation { store: link, clouds: link, clock: link, deadline: jiff::Timestamp::MAX };
         self.finish(invocation.gauges()).unwrap()
     }
 }

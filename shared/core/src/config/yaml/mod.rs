@@ -10,7 +10,7 @@ use std::{fmt, ops::Range};
 use serde::{Deserialize, de};
 use serde_saphyr::{Location, Spanned, UserMessageFormatter};
 
-use super::{MAX_FILE_BYTES, mistake::Mistake};
+use super::{MAX_FILE_BYTES, Machines, mistake::Mistake};
 
 const MAX_DEPTH: usize = 16;
 
@@ -101,6 +101,15 @@ impl Tree {
             return Err(mistake.at(&defaults.span));
         }
         for (_, pool) in self.child_mut("pools").into_iter().flat_map(Self::entries_mut) {
+            // A pool that names its cloud takes nothing of the others'.
+            let is_other_cloud =
+                |key: &str| Machines::KEYS.contains(&key) && pool.entry(key).is_none();
+            let mut defaults = defaults.clone();
+            if let Value::Map(entries) = &mut defaults.value
+                && !Machines::KEYS.into_iter().all(is_other_cloud)
+            {
+                entries.retain(|(key, _)| !key.text().is_some_and(is_other_cloud));
+            }
             pool.inherit(&defaults);
         }
         Ok(())

@@ -11,13 +11,9 @@ use super::{
     supply::{Origin, Slot, Tier},
 };
 use crate::{
-    config::MAX_NODES,
     model::{Cap, Ledger, Listing, Node, Offer, Stock, Wait},
     units::{Dollars, PoolId, Resources, Zone},
 };
-
-/// The most machines that EC2 takes in one all-or-nothing request.
-const MAX_PER_LAUNCH: u32 = 1000;
 
 pub(super) struct Market<'a> {
     cx: &'a Context<'a>,
@@ -35,6 +31,7 @@ struct Choice<'a> {
     advertised: &'a Resources,
     usable: Resources,
     listings: &'a [Listing],
+    most_per_launch: u32,
 }
 
 pub(super) struct Purchase<'a> {
@@ -85,6 +82,7 @@ impl<'a> Market<'a> {
                     advertised: &first.size,
                     usable: memory::usable(ledger, pool, &first.offer.instance_type, &first.size),
                     listings,
+                    most_per_launch: info.machines.most_per_launch(),
                 }));
             }
         }
@@ -120,7 +118,11 @@ impl<'a> Market<'a> {
         };
         let best = quotes.iter().min_by_key(|quote| total(quote)).expect("quotes are never empty");
         let on_trial = self.obstacles.is_on_trial(self.choices[best.choice].pool);
-        let count = if on_trial { 1 } else { bulk(best).min(best.room).min(MAX_PER_LAUNCH) };
+        let count = if on_trial {
+            1
+        } else {
+            bulk(best).min(best.room).min(self.choices[best.choice].most_per_launch)
+        };
         Ok(self.purchase(best.choice, one_per_zone(&best.listings), count, false, caps))
     }
 
@@ -145,8 +147,9 @@ impl<'a> Market<'a> {
         let anywhere = nodes == 1 && near.is_none();
         let listings = if anywhere { one_per_zone(&quote.listings) } else { vec![listing] };
         let mut slots = vec![];
-        for bought in (0..nodes).step_by(MAX_PER_LAUNCH as usize) {
-            let count = (nodes - bought).min(MAX_PER_LAUNCH);
+        let most = self.choices[quote.choice].most_per_launch;
+        for bought in (0..nodes).step_by(most as usize) {
+            let count = (nodes - bought).min(most);
             slots.extend(self.purchase(quote.choice, listings.clone(), count, nodes > 1, caps));
         }
         Ok(slots)
@@ -183,7 +186,10 @@ impl<'a> Market<'a> {
                 }
             }
         }
-        let most = if all_at_once { units.min(MAX_NODES).div_ceil(MAX_PER_LAUNCH) } else { 1 };
+        let launches = |quote: &Quote<'_>| {
+            units.div_ceil(quote.holds).div_ceil(self.choices[quote.choice].most_per_launch)
+        };
+        let most = quotes.iter().filter(|_| all_at_once).map(launches).max().unwrap_or(1);
         if quotes.is_empty() {
             Err(Unmet { why: obstacles::explain(self.cx, request, waits), squeeze })
         } else if self.purchases.len() + most as usize > launches::MAX_PURCHASES {
@@ -232,7 +238,8 @@ impl<'a> Market<'a> {
         whole: bool,
         caps: &mut Caps<'_>,
     ) -> Vec<Slot<'a>> {
-        let Choice { pool, stock, advertised: size, ref usable, .. } = self.choices[choice];
+        let Choice { pool, stock, advertised: size, ref usable, most_per_launch, .. } =
+            self.choices[choice];
         let price = dearest(&listings);
         let offers: Vec<_> = listings.into_iter().map(|listing| &listing.offer).collect();
         caps.take(pool, count, price);
@@ -242,7 +249,7 @@ impl<'a> Market<'a> {
             Some(last)
                 if !(whole || last.whole)
                     && (last.pool, &last.offers) == (pool, &offers)
-                    && last.count + count <= MAX_PER_LAUNCH =>
+                    && last.count + count <= most_per_launch =>
             {
                 last.count += count;
             }

@@ -1,25 +1,26 @@
 //! The rules of the cluster file that its types can't carry.
 
-use super::{
-    Aws, Config, MAX_NODES, MAX_POOLS, Pool, Prices, Scheduler, mistake::Mistake, yaml::Tree,
-};
+mod clouds;
+
+use super::{Config, MAX_NODES, MAX_POOLS, Pool, Prices, Scheduler, mistake::Mistake, yaml::Tree};
 use crate::{
     boot,
     timing::{LONGEST_POLL, STALE},
-    units::{Duration, InstanceType, Limit, PoolId, Subnet, count},
+    units::{Duration, Limit, PoolId},
 };
 
 pub(super) fn check(config: &Config, tree: &Tree) -> Vec<Mistake> {
     let mut mistakes = vec![];
     let mut file = Block { tree, path: vec![], mistakes: &mut mistakes };
     check_cluster(config, &mut file);
+    clouds::check_access(&config.clouds, &mut file.under(&["clouds"]));
     check_scheduler(&config.scheduler, &mut file.under(&["scheduler"]));
     for (id, pool) in config.pools.iter().take(MAX_POOLS) {
         let mut block = file.under(&["pools", id.as_str()]);
         check_names(&config.scheduler, id, pool, &mut block);
         check_sizes(pool, &mut block);
         check_boot(config, id, pool, &mut block);
-        check_aws(&pool.aws, &mut block.under(&["aws"]));
+        clouds::check_pool(id, pool, &mut block);
     }
     mistakes
 }
@@ -77,10 +78,6 @@ fn is_word(text: &str) -> bool {
 }
 
 const WORD: &str = "use up to 64 letters, digits, dots, hyphens and underscores";
-
-fn is_id(text: &str, prefix: &str) -> bool {
-    text.strip_prefix(prefix).is_some_and(is_word)
-}
 
 fn check_cluster(config: &Config, file: &mut Block<'_>) {
     let cause = format!("version {} is not known to this headcount", config.version);
@@ -190,7 +187,7 @@ fn check_names(scheduler: &Scheduler, id: &PoolId, pool: &Pool, block: &mut Bloc
     if let Some(Prices::ByType(prices)) = &pool.price_per_hour {
         for name in prices.keys() {
             let cause = format!("`{name}` is priced, but is not in `instance_types`");
-            let listed = pool.aws.instance_types.contains(name);
+            let listed = pool.machines().instance_types().contains(name);
             block.require(listed, &["price_per_hour", name.as_str()], &cause, "add or remove it");
         }
     }
@@ -246,49 +243,5 @@ fn check_boot(config: &Config, id: &PoolId, pool: &Pool, block: &mut Block<'_>) 
     if let Err(cause) = boot::check_size(config, id, pool) {
         let fix = "move long commands into the image, or into a script on a mount";
         block.require(false, &["setup_commands"], &cause, fix);
-    }
-}
-
-fn check_aws(aws: &Aws, block: &mut Block<'_>) {
-    const MAX_TYPES: usize = 60;
-    /// EC2 takes 50, and five are ours.
-    const MAX_TAGS: u32 = 45;
-
-    block.not_empty("instance_types", &aws.instance_types);
-    let cause = format!("a pool can list at most {MAX_TYPES} instance types");
-    block.require(aws.instance_types.len() <= MAX_TYPES, &["instance_types"], &cause, "drop some");
-    let is_type = |t: &str| is_word(t) && t.contains('.') && t == t.to_lowercase();
-    let advice = ("an instance type", "write one in lower case, such as c5.xlarge");
-    block.each(
-        "instance_types",
-        aws.instance_types.iter().map(InstanceType::as_str),
-        is_type,
-        advice,
-    );
-
-    block.not_empty("subnets", &aws.subnets);
-    let advice = ("a subnet id", "write one such as subnet-0a1b2c3d");
-    block.each("subnets", aws.subnets.iter().map(Subnet::as_str), |s| is_id(s, "subnet-"), advice);
-    let groups = aws.security_groups.iter().map(String::as_str);
-    let advice = ("a security group id", "write one such as sg-0a1b2c3d");
-    block.each("security_groups", groups, |group| is_id(group, "sg-"), advice);
-
-    let from_ssm = aws.image.strip_prefix("resolve:ssm:").is_some_and(|name| !name.is_empty());
-    let fix = "write an AMI id such as ami-0123456789abcdef0, or resolve:ssm:/PARAMETER";
-    let cause = format!("`{}` is not an image", aws.image);
-    block.require(from_ssm || is_id(&aws.image, "ami-"), &["image"], &cause, fix);
-
-    let valid = matches!(aws.threads_per_core, None | Some(1 | 2));
-    block.require(valid, &["threads_per_core"], "a core has one or two threads", "write 1 or 2");
-
-    let cause = format!("a pool can have at most {MAX_TAGS} tags");
-    block.require(count(aws.tags.len()) <= MAX_TAGS, &["tags"], &cause, "drop some");
-    for (key, value) in &aws.tags {
-        let reserved = key.starts_with("headcount-") || key.to_lowercase().starts_with("aws:");
-        let fix = "choose one that doesn't start with `headcount-` or `aws:`";
-        block.require(!reserved, &["tags", key], &format!("the tag `{key}` is reserved"), fix);
-        let fits = (1..=127).contains(&key.chars().count()) && value.chars().count() <= 256;
-        let fix = "keep a key to 127 characters and a value to 256";
-        block.require(fits, &["tags", key], "EC2 won't take a tag of this length", fix);
     }
 }

@@ -1,0 +1,20 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+
+# metadata PATH QUERY
+metadata() { get -H 'Metadata: true' "${AZURE_METADATA_ENDPOINT:-http://169.254.169.254}/metadata/$1?api-version=2021-02-01&$2"; }
+
+identify() {
+    HEADCOUNT_INSTANCE_ID=$(metadata instance/compute/name format=text)
+    HEADCOUNT_INSTANCE_TYPE=$(metadata instance/compute/vmSize format=text)
+    HEADCOUNT_ADDRESS=$(metadata instance/network/interface/0/ipv4/ipAddress/0/privateIpAddress format=text)
+}
+
+# The token goes through a pipe, to stay out of the list of processes.
+fetch_secret() {
+    local base=${HEADCOUNT_ENDPOINT_AZURE:-https://${2%%/*}.vault.azure.net}
+    metadata identity/oauth2/token resource=https://vault.azure.net | field access_token | sed 's/^/Authorization: Bearer /' |
+        get -H @- "$base/secrets/${2#*/}?api-version=7.4" | field value
+}
+
+# The events queue is out of reach, so this goes to the serial console, for boot diagnostics.
+tell() { printf 'headcount: %s\n%s\n' "$1" "${2:-}" >>"${HEADCOUNT_CONSOLE:-/dev/ttyS0}"; }

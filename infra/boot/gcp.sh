@@ -1,0 +1,20 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+
+metadata() { get -H 'Metadata-Flavor: Google' "http://${GCE_METADATA_HOST:-metadata.google.internal}/computeMetadata/v1/instance/$1"; }
+
+identify() {
+    HEADCOUNT_INSTANCE_ID=$(metadata name)
+    HEADCOUNT_INSTANCE_TYPE=$(metadata machine-type)
+    HEADCOUNT_INSTANCE_TYPE=${HEADCOUNT_INSTANCE_TYPE##*/}
+    HEADCOUNT_ADDRESS=$(metadata network-interfaces/0/ip)
+}
+
+# The token goes through a pipe, to stay out of the list of processes.
+fetch_secret() {
+    local base=${HEADCOUNT_ENDPOINT_GCP:-https://secretmanager.googleapis.com}
+    metadata service-accounts/default/token | field access_token | sed 's/^/Authorization: Bearer /' |
+        get -H @- "$base/v1/projects/${2%%/*}/secrets/${2#*/}/versions/latest:access" | field payload data | base64 -d
+}
+
+# The events queue is out of reach, so this goes where `scale` looks after `boot_timeout`.
+tell() { printf 'headcount: %s\n%s\n' "$1" "${2:-}" >>"${HEADCOUNT_CONSOLE:-/dev/ttyS0}"; }

@@ -1,0 +1,161 @@
+//! Calls to Azure Resource Manager, signed with a token that the function's AWS role is exchanged for.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use azure_core::{
+    credentials::TokenCredential,
+    error::ErrorKind,
+    http::{
+        ClientMethodOptions, Context, Request, Url,
+        policies::{Policy, PolicyResult},
+    },
+};
+use azure_identity::{
+    ClientAssertion, ClientAssertionCredential, ClientAssertionCredentialOptions,
+};
+use headcount_core::{config::AzureAccess, ports::Unknown};
+use headcount_rest::{self as rest, Error, Remedy, items, text};
+use reqwest::{Client, Method, RequestBuilder};
+use serde_json::Value;
+
+const MANAGEMENT: &str = "https://management.azure.com";
+
+pub(crate) struct Api {
+    client: Client,
+    credential: Arc<dyn TokenCredential>,
+    endpoint: String,
+}
+
+/// A token from AWS that says which role we are.
+#[derive(Debug)]
+struct RoleToken(aws_sdk_sts::Client);
+
+#[async_trait]
+impl ClientAssertion for RoleToken {
+    async fn secret(&self, _: Option<ClientMethodOptions<'_>>) -> azure_core::Result<String> {
+        let call = self
+            .0
+            .get_web_identity_token()
+            .audience("api://AzureADTokenExchange")
+            .signing_algorithm("RS256");
+        let reply = call.duration_seconds(300).send().await.map_err(|error| {
+            azure_core::Error::with_message(
+                ErrorKind::Credential,
+                Unknown::because("asking AWS for a token", &error).0,
+            )
+        })?;
+        Ok(reply.web_identity_token.unwrap_or_default())
+    }
+}
+
+/// Sends Entra's calls to another address. The library itself takes none without TLS.
+#[derive(Debug)]
+struct Divert(Url);
+
+#[async_trait]
+impl Policy for Divert {
+    async fn send(
+        &self,
+        context: &Context,
+        request: &mut Request,
+        next: &[Arc<dyn Policy>],
+    ) -> PolicyResult {
+        *request.url_mut() = self.0.join(request.url().path())?;
+        next[0].send(context, request, &next[1..]).await
+    }
+}
+
+impl Api {
+    pub(crate) fn new(
+        aws: &SdkConfig,
+        access: &AzureAccess,
+        endpoint: Option<&str>,
+    ) -> Result<Self, Unknown> {
+        let mut options = ClientAssertionCredentialOptions::default();
+        if let Some(endpoint) = endpoint {
+            let url = endpoint
+                .parse()
+                .map_err(|error| Unknown::because("reading Azure's endpoint", &error))?;
+            options.client_options.per_call_policies.push(Arc::new(Divert(url)));
+        }
+        let AzureAccess { tenant_id, client_id } = access.clone();
+        let credential = ClientAssertionCredential::new(
+            tenant_id,
+            client_id,
+            RoleToken(aws_sdk_sts::Client::new(aws)),
+            Some(options),
+        );
+        Ok(Self {
+            client: rest::client()?,
+            credential: credential
+                .map_err(|error| Unknown::because("reading clouds.azure", &error))?,
+            endpoint: endpoint.unwrap_or(MANAGEMENT).to_owned(),
+        })
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let version = match path {
+            _ if path.ends_with("/skus") => "2021-07-01",
+            _ if path.contains("/Microsoft.Network/") => "2024-05-01",
+            _ => "2024-07-01",
+        };
+        self.client
+            .request(method, format!("{}{path}", self.endpoint))
+            .query(&[("api-version", version)])
+    }
+
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Value, Error> {
+        let scope = format!("{MANAGEMENT}/.default");
+        let token = rest::signing_in("Azure", self.credential.get_token(&[&scope], None)).await?;
+        rest::send(request.bearer_auth(token.token.secret()), |error| {
+            remedy(text(&error["code"]), text(&error["message"]))
+        })
+        .await
+    }
+
+    /// Every page.
+    pub(crate) async fn list(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Vec<Value>, Error> {
+        let (mut all, mut request) = (vec![], self.request(Method::GET, path).query(query));
+        loop {
+            let page = self.send(request).await?;
+            let unreadable = || Error {
+                remedy: Remedy::LookAgain,
+                message: format!("Azure's listing of {path} can't be read"),
+            };
+            page["value"].as_array().ok_or_else(unreadable)?;
+            all.extend_from_slice(items(&page["value"]));
+            match text(&page["nextLink"]) {
+                "" => return Ok(all),
+                // The token goes to no other host.
+                link if link
+                    .strip_prefix(&self.endpoint)
+                    .is_some_and(|rest| rest.starts_with('/') || rest.starts_with(":443/")) =>
+                {
+                    request = self.client.get(link)
+                }
+                _ => return Err(unreadable()),
+            }
+        }
+    }
+}
+
+pub(crate) fn remedy(code: &str, message: &str) -> Option<Remedy> {
+    match code {
+        "AllocationFailed"
+        | "ZonalAllocationFailed"
+        | "SkuNotAvailable"
+        | "OverconstrainedAllocationRequest"
+        | "OverconstrainedZonalAllocationRequest" => Some(Remedy::OtherTypeOrZone),
+        "QuotaExceeded" => Some(Remedy::RaiseQuota),
+        // Only the message tells a quota from the rest of what this code stands for.
+        "OperationNotAllowed" if message.contains("Cores") => Some(Remedy::RaiseQuota),
+        "InsufficientSubnetSize" | "SubnetIsFull" => Some(Remedy::OtherSubnet),
+        _ => None,
+    }
+}

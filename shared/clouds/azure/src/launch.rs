@@ -1,0 +1,137 @@
+//! Making VMs, a call each, and starting them again.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headcount_core::{
+    config::{self, CapacityType, Machines},
+    model::{Blueprint, Launch, Offer, Refusal, State},
+    ports::{Launched, Progress, Scope, Unknown},
+    timing::CLOUD_LAG,
+    units::NodeId,
+};
+use headcount_rest::{
+    self as rest, CLUSTER_TAG, Error, LAUNCH_TAG, POOL_TAG, REVISION_TAG, Remedy,
+};
+use jiff::Timestamp;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{Azure, BOOT_TAG, api};
+
+/// What stands for a launch's many operations: how many VMs were accepted, and why the rest weren't.
+type Handle = (usize, Vec<Refusal>);
+
+impl Azure {
+    pub(crate) async fn create(
+        &self,
+        launch: &Launch,
+        offer: &Offer,
+        blueprint: &Blueprint,
+    ) -> Result<Progress, Unknown> {
+        let Machines::Azure(azure) = &blueprint.machines else {
+            return Err(Unknown("the pool is not on Azure".into()));
+        };
+        let tags = json!({CLUSTER_TAG: self.cluster, POOL_TAG: launch.pool, LAUNCH_TAG: launch.id, REVISION_TAG: blueprint.revision});
+        let names: Vec<_> = launch.names().collect();
+        let creations = rest::for_each(&names, |name| {
+            let mut body = vm(name, azure, offer, &blueprint.user_data);
+            body["tags"] = tags.clone();
+            // Without this, a replay would be an update.
+            let request = self
+                .api
+                .request(Method::PUT, &self.vm(name))
+                .header("if-none-match", "*")
+                .json(&body);
+            async { rest::excusing(Remedy::Exists, self.api.send(request).await) }
+        });
+        let failures = creations.await;
+        if let Some(error) = failures.values().find(|error| error.remedy == Remedy::LookAgain) {
+            return Err(error.clone().into());
+        }
+        let refusals =
+            failures.values().take(1).map(|error| error.refusal(launch, offer)).collect();
+        Ok(match names.len() - failures.len() {
+            0 => Progress::Done(Launched { nodes: vec![], refusals }),
+            accepted => Progress::UnderWay(json!((accepted, refusals)).to_string()),
+        })
+    }
+
+    /// One listing tells how all the operations went, where asking each would take a call a VM.
+    pub(crate) async fn follow(
+        &self,
+        launch: &Launch,
+        offer: &Offer,
+        handle: &str,
+    ) -> Result<Progress, Unknown> {
+        let (accepted, mut refusals): Handle = serde_json::from_str(handle).unwrap_or_default();
+        let machines = rest::narrow(self.machines().await?, Scope::Launch(&launch.id));
+        let may_appear =
+            machines.len() < accepted && Timestamp::now() < launch.claimed_at + CLOUD_LAG;
+        if may_appear || machines.iter().any(|machine| machine.state == State::Pending) {
+            return Ok(Progress::UnderWay(handle.to_owned()));
+        }
+        // A failed allocation leaves a VM with its card and disk, which the next plan deletes.
+        let (alive, failed): (Vec<_>, Vec<_>) =
+            machines.into_iter().partition(|it| it.state.is_alive());
+        refusals.extend(failed.into_iter().find_map(|it| it.state_reason).map(|message| {
+            let remedy = api::remedy(message.split(':').next().unwrap_or_default(), &message);
+            Error { remedy: remedy.unwrap_or(Remedy::MendSettings), message }.refusal(launch, offer)
+        }));
+        Ok(Progress::Done(Launched {
+            nodes: alive.into_iter().map(|it| it.id).collect(),
+            refusals,
+        }))
+    }
+
+    /// The tag comes first: a VM that ran under its old one would be taken for stopped.
+    pub(crate) async fn start(&self, id: &NodeId, boot: Timestamp) -> Result<(), Error> {
+        let mut tags = self.api.send(self.api.request(Method::GET, &self.vm(id))).await?["tags"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        tags.insert(BOOT_TAG.to_owned(), json!(boot));
+        self.api
+            .send(self.api.request(Method::PATCH, &self.vm(id)).json(&json!({"tags": tags})))
+            .await?;
+        self.act(id, "start").await.map(drop)
+    }
+}
+
+fn vm(name: &NodeId, azure: &config::Azure, offer: &Offer, user_data: &str) -> Value {
+    let image = match azure.image.split(':').collect::<Vec<_>>()[..] {
+        [publisher, offer, sku, version] => {
+            json!({"publisher": publisher, "offer": offer, "sku": sku, "version": version})
+        }
+        _ => json!({"id": azure.image}),
+    };
+    let key = json!({"path": "/home/azureuser/.ssh/authorized_keys", "keyData": azure.ssh_public_key.trim()});
+    let addresses = json!([{"name": "primary", "properties": {"primary": true, "subnet": {"id": offer.subnet}}}]);
+    let card = json!({"name": name, "properties": {"primary": true, "deleteOption": "Delete", "ipConfigurations": addresses}});
+    let mut vm = json!({
+        "location": offer.zone,
+        "properties": {
+            "hardwareProfile": {"vmSize": offer.instance_type},
+            "storageProfile": {"imageReference": image, "osDisk": {"createOption": "FromImage", "deleteOption": "Delete"}},
+            "networkProfile": {"networkApiVersion": "2020-11-01", "networkInterfaceConfigurations": [card]},
+            "diagnosticsProfile": {"bootDiagnostics": {"enabled": true}},
+            "osProfile": {
+                "computerName": name,
+                "adminUsername": "azureuser",
+                "customData": BASE64_STANDARD.encode(user_data),
+                "linuxConfiguration": {"disablePasswordAuthentication": true, "ssh": {"publicKeys": [key]}},
+            },
+        },
+    });
+    if let Some(identity) = &azure.identity {
+        vm["identity"] = json!({"type": "UserAssigned", "userAssignedIdentities": {identity: {}}});
+    }
+    let properties = &mut vm["properties"];
+    if let Some(size) = azure.disk_size_gib {
+        properties["storageProfile"]["osDisk"]["diskSizeGB"] = size.into();
+    }
+    if offer.capacity_type == CapacityType::Spot {
+        properties["priority"] = "Spot".into();
+        properties["evictionPolicy"] = "Delete".into();
+        properties["billingProfile"] = json!({"maxPrice": -1});
+    }
+    vm
+}

@@ -1,0 +1,125 @@
+//! The [`Cloud`] on Azure, for one resource group. We name its VMs, and never twice.
+
+mod api;
+mod describe;
+mod launch;
+mod stock;
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use headcount_core::{
+    config::{AzureAccess, Machines, Pool},
+    model::{End, Launch, Machine, Source, Stock},
+    ports::{Cloud, Failures, Progress, Scope, Unknown},
+    units::{ClusterName, Digest, NodeId},
+};
+use headcount_rest::{self as rest, Error, Remedy};
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::api::Api;
+
+/// Azure keeps no time of a VM's last start, so we do.
+const BOOT_TAG: &str = "headcount-boot";
+
+pub struct Azure {
+    api: Api,
+    subscription_id: String,
+    resource_group: String,
+    cluster: ClusterName,
+}
+
+impl Azure {
+    /// `endpoint` takes the place of all of Microsoft's.
+    pub fn new(
+        aws: &SdkConfig,
+        cluster: ClusterName,
+        [subscription_id, resource_group]: [&str; 2],
+        access: &AzureAccess,
+        endpoint: Option<&str>,
+    ) -> Result<Self, Unknown> {
+        let (subscription_id, resource_group) =
+            (subscription_id.to_owned(), resource_group.to_owned());
+        Ok(Self { api: Api::new(aws, access, endpoint)?, subscription_id, resource_group, cluster })
+    }
+
+    fn in_subscription(&self, kind: &str) -> String {
+        format!("/subscriptions/{}/providers/{kind}", self.subscription_id)
+    }
+
+    fn in_group(&self, kind: &str) -> String {
+        format!(
+            "/subscriptions/{}/resourceGroups/{}/providers/{kind}",
+            self.subscription_id, self.resource_group
+        )
+    }
+
+    fn vm(&self, id: &NodeId) -> String {
+        self.in_group(&format!("Microsoft.Compute/virtualMachines/{id}"))
+    }
+
+    async fn act(&self, id: &NodeId, action: &str) -> Result<Value, Error> {
+        let request = self.api.request(Method::POST, &format!("{}/{action}", self.vm(id)));
+        self.api.send(request.header("content-length", 0)).await
+    }
+}
+
+#[async_trait]
+impl Cloud for Azure {
+    async fn stock(&self, pool: &Pool) -> Result<Stock, Unknown> {
+        let Machines::Azure(azure) = pool.machines() else {
+            return Err(Unknown("the pool is not on Azure".into()));
+        };
+        Ok(self.look_up_stock(&azure, &pool.capacity_type).await?)
+    }
+
+    async fn describe(&self, scope: Scope<'_>) -> Result<Vec<Machine>, Unknown> {
+        Ok(rest::narrow(self.machines().await?, scope))
+    }
+
+    async fn launch(&self, launch: &Launch) -> Result<Progress, Unknown> {
+        match &launch.source {
+            Source::New { offers, blueprint, .. } => {
+                let offer =
+                    offers.first().ok_or_else(|| Unknown("the launch has no offer".into()))?;
+                match &launch.operation {
+                    Some(operation) => self.follow(launch, offer, operation).await,
+                    None => self.create(launch, offer, blueprint).await,
+                }
+            }
+            Source::Restart { nodes } => {
+                let ids: Vec<_> = nodes.keys().cloned().collect();
+                rest::started(
+                    &ids,
+                    &rest::for_each(&ids, |id| self.start(id, launch.created_at)).await,
+                )
+                .map(Progress::Done)
+            }
+        }
+    }
+
+    async fn end(&self, how: End, nodes: &[NodeId]) -> Failures {
+        let calls = rest::for_each(nodes, |id| async move {
+            match how {
+                // A VM that is only stopped is still billed.
+                End::Stop => self.act(id, "deallocate").await.map(drop),
+                End::Terminate => rest::excusing(
+                    Remedy::NotFound,
+                    self.api.send(self.api.request(Method::DELETE, &self.vm(id))).await,
+                ),
+            }
+        });
+        calls.await.into_iter().map(|(id, error)| (id, error.into())).collect()
+    }
+
+    async fn console(&self, _node: &NodeId) -> Result<String, Unknown> {
+        Err(Unknown("a VM's console is in the portal, under boot diagnostics".into()))
+    }
+
+    /// Disks and network cards go with their VMs, and there is nothing else.
+    async fn tidy(&self, _keep: &BTreeSet<Digest>) -> Result<(), Unknown> {
+        Ok(())
+    }
+}

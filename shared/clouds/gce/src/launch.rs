@@ -1,0 +1,148 @@
+//! A bulk insert, and its operation.
+
+use headcount_core::{
+    config::{CapacityType, Gcp, Machines},
+    model::{Blueprint, Launch, Offer},
+    ports::{Launched, Progress, Unknown},
+    units::Digest,
+};
+use headcount_rest::{CLUSTER_TAG, Error, LAUNCH_TAG, POOL_TAG, REVISION_TAG, Remedy, items, text};
+use reqwest::Method;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use crate::{Gce, api};
+
+impl Gce {
+    pub(crate) async fn insert(
+        &self,
+        launch: &Launch,
+        offer: &Offer,
+        whole: bool,
+        blueprint: &Blueprint,
+    ) -> Result<Progress, Unknown> {
+        let Machines::Gcp(gcp) = &blueprint.machines else {
+            return Err(Unknown("the pool is not on GCP".into()));
+        };
+        let mut properties = properties(gcp, offer, launch.each.has_gpus());
+        properties["metadata"] =
+            json!({"items": [{"key": "startup-script", "value": blueprint.user_data}]});
+        properties["labels"] = json!({
+            CLUSTER_TAG: self.cluster,
+            POOL_TAG: launch.pool,
+            LAUNCH_TAG: launch.id,
+            REVISION_TAG: blueprint.revision,
+        });
+        let body = json!({
+            "count": launch.count().to_string(),
+            "minCount": if whole { launch.count() } else { 1 }.to_string(),
+            "perInstanceProperties": launch.names().map(|name| (name.to_string(), json!({}))).collect::<Map<_, _>>(),
+            "instanceProperties": properties,
+        });
+        let (path, id) =
+            (format!("zones/{}/instances/bulkInsert", offer.zone), request_id(&launch.token));
+        match self.api.call(Method::POST, &path, &[("requestId", &id)], Some(&body)).await {
+            Ok(operation) => Ok(Progress::UnderWay(text(&operation["name"]).to_owned())),
+            Err(error) if matches!(error.remedy, Remedy::LookAgain | Remedy::Exists) => {
+                Err(error.into())
+            }
+            Err(error) => Ok(Progress::Done(Launched {
+                nodes: vec![],
+                refusals: vec![error.refusal(launch, offer)],
+            })),
+        }
+    }
+
+    pub(crate) async fn follow(
+        &self,
+        launch: &Launch,
+        offer: &Offer,
+        name: &str,
+    ) -> Result<Progress, Unknown> {
+        let operations = format!("zones/{}/operations", offer.zone);
+        let operation =
+            match self.api.call(Method::GET, &format!("{operations}/{name}"), &[], None).await {
+                Ok(operation) if operation["status"] != "DONE" => {
+                    return Ok(Progress::UnderWay(name.to_owned()));
+                }
+                // A finished operation expires, and its instances still tell what it did.
+                Err(error) if error.remedy == Remedy::NotFound => Value::Null,
+                operation => operation?,
+            };
+        let machines = self.machines().await?.into_iter();
+        let nodes: Vec<_> = machines
+            .filter(|it| it.launch == launch.id && it.state.is_alive())
+            .map(|it| it.id)
+            .collect();
+
+        // Done is not the same as succeeded, and each instance's own error is in an operation of its own.
+        let mut failed = vec![operation.clone()];
+        if let Some(group) =
+            operation["operationGroupId"].as_str().filter(|_| nodes.len() < launch.count() as usize)
+        {
+            let filter = format!("operationGroupId=\"{group}\"");
+            failed.extend_from_slice(items(&self.api.call(Method::GET, &operations, &[("filter", &filter)], None).await?["items"]));
+        }
+        let errors =
+            failed.iter().flat_map(|operation| items(&operation["error"]["errors"])).map(|error| {
+                let code = text(&error["code"]);
+                let guess = if code == "VM_MIN_COUNT_NOT_REACHED" {
+                    Remedy::OtherTypeOrZone
+                } else {
+                    Remedy::MendSettings
+                };
+                (
+                    code == "VM_MIN_COUNT_NOT_REACHED",
+                    Error {
+                        remedy: api::remedy(code).unwrap_or(guess),
+                        message: format!("{code}: {}", text(&error["message"])),
+                    },
+                )
+            });
+        let cause = errors
+            .min_by_key(|(is_summary, _)| *is_summary)
+            .map(|(_, error)| error.refusal(launch, offer));
+        Ok(Progress::Done(Launched { nodes, refusals: cause.into_iter().collect() }))
+    }
+}
+
+fn properties(gcp: &Gcp, offer: &Offer, has_gpus: bool) -> Value {
+    let subnet = match offer.subnet.as_str() {
+        path if path.contains('/') => path.to_owned(),
+        name => format!("regions/{}/subnetworks/{name}", Gcp::region_of(&offer.zone)),
+    };
+    let mut properties = json!({
+        "machineType": offer.instance_type,
+        "disks": [{"boot": true, "autoDelete": true, "initializeParams": {"sourceImage": gcp.image}}],
+        "networkInterfaces": [{"subnetwork": subnet}],
+        "tags": {"items": gcp.network_tags},
+    });
+    if let Some(size) = gcp.disk_size_gib {
+        properties["disks"][0]["initializeParams"]["diskSizeGb"] = size.to_string().into();
+    }
+    if gcp.public_ip {
+        properties["networkInterfaces"][0]["accessConfigs"] = json!([{"type": "ONE_TO_ONE_NAT"}]);
+    }
+    if let Some(email) = &gcp.service_account {
+        properties["serviceAccounts"] =
+            json!([{"email": email, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}]);
+    }
+    if let Some(accelerator) = gcp.accelerator() {
+        properties["guestAccelerators"] =
+            json!([{"acceleratorType": accelerator.kind, "acceleratorCount": accelerator.count}]);
+    }
+    if offer.capacity_type == CapacityType::Spot {
+        properties["scheduling"] = json!({"provisioningModel": "SPOT", "instanceTerminationAction": "DELETE", "automaticRestart": false});
+    }
+    // Neither kind can be moved while it runs.
+    if has_gpus || offer.capacity_type == CapacityType::Spot {
+        properties["scheduling"]["onHostMaintenance"] = "TERMINATE".into();
+    }
+    properties
+}
+
+/// The same for every replay of a launch.
+fn request_id(token: &str) -> String {
+    let digits = format!("{}{}", Digest::of(&(token, 0)), Digest::of(&(token, 1)));
+    Uuid::new_v8(u128::from_str_radix(&digits, 16).unwrap_or(1).to_be_bytes()).to_string()
+}

@@ -1,0 +1,114 @@
+//! The [`Cloud`] on Google Compute Engine, for one project. We name its instances, and never twice.
+
+mod api;
+mod describe;
+mod launch;
+mod stock;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use headcount_core::{
+    config::{GcpAccess, Machines, Pool},
+    model::{End, Launch, Machine, Source, Stock},
+    ports::{Cloud, Failures, Progress, Scope, Unknown},
+    units::{ClusterName, Digest, NodeId},
+};
+use headcount_rest::{self as rest, Error, Remedy};
+use reqwest::Method;
+
+use crate::api::Api;
+
+pub struct Gce {
+    api: Api,
+    project: String,
+    cluster: ClusterName,
+}
+
+impl Gce {
+    /// `endpoint` takes the place of all of Google's.
+    pub fn new(
+        cluster: ClusterName,
+        project: &str,
+        access: &GcpAccess,
+        endpoint: Option<&str>,
+    ) -> Result<Self, Unknown> {
+        Ok(Self { api: Api::new(project, access, endpoint)?, project: project.to_owned(), cluster })
+    }
+
+    /// Calls a method of each instance. Only a listing tells which zone it is in, and that it is ours.
+    async fn on_each(&self, ids: &[NodeId], method: Method, action: &str) -> Failures<Error> {
+        let machines = match self.machines().await {
+            Ok(machines) => machines,
+            Err(error) => return ids.iter().map(|id| (id.clone(), error.clone())).collect(),
+        };
+        let zones: BTreeMap<_, _> = machines.iter().map(|it| (&it.id, &it.offer.zone)).collect();
+        let (zones, method) = (&zones, &method);
+        let calls = rest::for_each(ids, |id| async move {
+            let missing = || Error {
+                remedy: Remedy::NotFound,
+                message: format!("there is no instance {id}"),
+            };
+            let path =
+                format!("zones/{}/instances/{id}{action}", zones.get(id).ok_or_else(missing)?);
+            self.api.call(method.clone(), &path, &[], None).await.map(drop)
+        });
+        calls.await
+    }
+}
+
+#[async_trait]
+impl Cloud for Gce {
+    async fn stock(&self, pool: &Pool) -> Result<Stock, Unknown> {
+        let Machines::Gcp(gcp) = pool.machines() else {
+            return Err(Unknown("the pool is not on GCP".into()));
+        };
+        Ok(self.look_up_stock(&gcp, &pool.capacity_type).await?)
+    }
+
+    async fn describe(&self, scope: Scope<'_>) -> Result<Vec<Machine>, Unknown> {
+        Ok(rest::narrow(self.machines().await?, scope))
+    }
+
+    async fn launch(&self, launch: &Launch) -> Result<Progress, Unknown> {
+        match &launch.source {
+            Source::New { offers, whole, blueprint, .. } => {
+                // A bulk insert is for one zone. If that refuses, the next plan takes the next.
+                let offer =
+                    offers.first().ok_or_else(|| Unknown("the launch has no offer".into()))?;
+                match &launch.operation {
+                    Some(operation) => self.follow(launch, offer, operation).await,
+                    None => self.insert(launch, offer, *whole, blueprint).await,
+                }
+            }
+            Source::Restart { nodes } => {
+                let ids: Vec<_> = nodes.keys().cloned().collect();
+                rest::started(&ids, &self.on_each(&ids, Method::POST, "/start").await)
+                    .map(Progress::Done)
+            }
+        }
+    }
+
+    async fn end(&self, how: End, nodes: &[NodeId]) -> Failures {
+        let mut failures = match how {
+            End::Stop => self.on_each(nodes, Method::POST, "/stop").await,
+            End::Terminate => self.on_each(nodes, Method::DELETE, "").await,
+        };
+        failures.retain(|_, error| error.remedy != Remedy::NotFound || how == End::Stop);
+        failures.into_iter().map(|(id, error)| (id, error.into())).collect()
+    }
+
+    async fn console(&self, node: &NodeId) -> Result<String, Unknown> {
+        let machines = self.describe(Scope::Nodes(std::slice::from_ref(node))).await?;
+        let machine =
+            machines.first().ok_or_else(|| Unknown(format!("there is no instance {node}")))?;
+        let path = format!("zones/{}/instances/{node}/serialPort", machine.offer.zone);
+        let output = self.api.call(Method::GET, &path, &[("start", "-8192")], None).await?;
+        Ok(rest::text(&output["contents"]).to_owned())
+    }
+
+    /// Disks go with their instances, and there is nothing else.
+    async fn tidy(&self, _keep: &BTreeSet<Digest>) -> Result<(), Unknown> {
+        Ok(())
+    }
+}

@@ -1,0 +1,207 @@
+//! Compute Engine: bulk inserts, their operations, and instances.
+
+use headcount_core::model::{End, State as Life};
+use headcount_sim::region::{Refused, catalogue};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{Exchange, Reply, State, Vm};
+
+fn error(status: u16, reason: &str, message: &str) -> Reply {
+    (
+        status,
+        json!({"error": {"code": status, "message": message, "errors": [{"reason": reason, "message": message}]}}),
+    )
+}
+
+fn not_found() -> Reply {
+    error(404, "notFound", "The resource was not found")
+}
+
+pub(super) fn answer(state: &mut State, call: &Exchange) -> Reply {
+    let path: Vec<_> = call.path.split('/').skip(5).collect();
+    match (call.method.as_str(), &path[..]) {
+        ("GET", ["aggregated", "instances"]) => list(state, call),
+        ("GET", ["zones", zone, "machineTypes", name]) => {
+            machine_type(zone, name).unwrap_or_else(not_found)
+        }
+        ("POST", ["zones", zone, "instances", "bulkInsert"]) => bulk_insert(state, zone, call),
+        ("GET", ["zones", _, "operations"]) => {
+            let filter = call.query.get("filter").map_or("", String::as_str);
+            let in_group =
+                |it: &&Value| filter == format!("operationGroupId={}", it["operationGroupId"]);
+            (
+                200,
+                json!({"items": state.operations.iter().filter(in_group).map(as_of_now).collect::<Vec<_>>()}),
+            )
+        }
+        ("GET", ["zones", _, "operations", name]) => state
+            .operations
+            .iter()
+            .find(|it| it["name"] == *name)
+            .map_or_else(not_found, |it| (200, as_of_now(it))),
+        (method, ["zones", zone, "instances", name, action @ ..]) => {
+            let Some(instance) = state.instance(name).filter(|it| it.subnet.zone == *zone) else {
+                return not_found();
+            };
+            let (ids, now) = ([instance.id.clone()], Timestamp::now());
+            let result = match (method, action) {
+                ("GET", ["serialPort"]) => return (200, json!({"contents": instance.console})),
+                ("DELETE", []) => state.region.end(End::Terminate, &ids, now),
+                ("POST", ["stop"]) => state.region.end(End::Stop, &ids, now),
+                ("POST", ["start"]) => state.region.start(&ids, now),
+                _ => return not_found(),
+            };
+            (200, operation(state, json!({}), result.err().map(|why| code_for(&why))))
+        }
+        _ => not_found(),
+    }
+}
+
+fn machine_type(zone: &str, name: &str) -> Option<Reply> {
+    catalogue::SUBNETS.iter().find(|subnet| subnet.zone == zone)?;
+    let machine = catalogue::machine_type(name)?;
+    let mut reply = json!({"name": name, "zone": zone, "guestCpus": machine.vcpus, "memoryMb": machine.memory_mib});
+    if let Some((count, model)) = machine.gpus {
+        reply["accelerators"] = json!([{"guestAcceleratorType": format!("nvidia-{}", model.to_lowercase()), "guestAcceleratorCount": count}]);
+    }
+    Some((200, reply))
+}
+
+fn code_for(Refused(code, _): &Refused) -> &'static str {
+    match *code {
+        "InsufficientInstanceCapacity" => "ZONE_RESOURCE_POOL_EXHAUSTED",
+        "InsufficientFreeAddressesInSubnet" => "IP_SPACE_EXHAUSTED",
+        "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => "QUOTA_EXCEEDED",
+        _ => "RESOURCE_NOT_READY",
+    }
+}
+
+/// Starts an operation that ends once a machine has had time to boot, and answers for it.
+fn operation(state: &mut State, mut operation: Value, error: Option<&str>) -> Value {
+    let end = Timestamp::now() + SignedDuration::from_secs_f64(state.region.faults.boot_seconds);
+    (operation["name"], operation["endTime"]) =
+        (format!("operation-{}", state.operations.len()).into(), json!(end));
+    if let Some(code) = error {
+        operation["error"] = json!({"errors": [{"code": code, "message": "The operation failed"}]});
+    }
+    state.operations.push(operation.clone());
+    json!({"name": operation["name"], "status": "PENDING"})
+}
+
+fn as_of_now(operation: &Value) -> Value {
+    let is_done =
+        operation["endTime"].as_str().and_then(|time| time.parse().ok()) <= Some(Timestamp::now());
+    let mut shown = if is_done { operation.clone() } else { json!({"name": operation["name"]}) };
+    shown["status"] = if is_done { "DONE" } else { "RUNNING" }.into();
+    shown
+}
+
+fn bulk_insert(state: &mut State, zone: &str, call: &Exchange) -> Reply {
+    let id = call.query.get("requestId");
+    if let Some(first) =
+        state.operations.iter().find(|it| id.is_some_and(|id| it["clientOperationId"] == **id))
+    {
+        return (200, as_of_now(first));
+    }
+    let properties = &call.request["instanceProperties"];
+    let kind = properties["machineType"].as_str().unwrap_or("");
+    let is_attached = !properties["guestAccelerators"].is_null();
+    let has_gpus = is_attached || catalogue::machine_type(kind).is_some_and(|it| it.gpus.is_some());
+    let is_label = |text: &str| {
+        text.len() <= 63
+            && text
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-".contains(c))
+    };
+    let names: Vec<_> = call.request["perInstanceProperties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.keys())
+        .collect();
+    let labels = properties["labels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .flat_map(|(key, value)| [key, value.as_str().unwrap_or("?")]);
+    let rules = [
+        (id.is_none_or(|id| id.len() == 36), "requestId must be a UUID"),
+        (!is_attached || kind.starts_with("n1-"), "The machine type does not support accelerators"),
+        (
+            !has_gpus || properties["scheduling"]["onHostMaintenance"] == "TERMINATE",
+            "Instances with GPUs do not support live migration",
+        ),
+        (
+            labels.chain(names.iter().map(|name| name.as_str())).all(is_label),
+            "A name or label is not valid",
+        ),
+        (machine_type(zone, kind).is_some(), "The machine type does not exist"),
+    ];
+    if let Some((_, message)) = rules.into_iter().find(|(holds, _)| !holds) {
+        return error(400, "invalid", message);
+    }
+
+    let number = |key: &str| call.request[key].as_str().and_then(|text| text.parse().ok());
+    let count = number("count").unwrap_or(0);
+    let is_spot = properties["scheduling"]["provisioningModel"] == "SPOT";
+    let (ids, refusal) =
+        state.allocate(kind, zone, is_spot, count, number("minCount").unwrap_or(count));
+    let summary = ids.is_empty().then_some("VM_MIN_COUNT_NOT_REACHED");
+    for (name, id) in names.into_iter().zip(ids) {
+        state.vms.insert(
+            name.clone(),
+            Vm { instance: Some(id), body: properties.clone(), created_at: Timestamp::now() },
+        );
+    }
+    let group = format!("group-{}", state.operations.len());
+    if let Some(why) = refusal {
+        operation(state, json!({"operationGroupId": group}), Some(code_for(&why)));
+    }
+    (200, operation(state, json!({"operationGroupId": group, "clientOperationId": id}), summary))
+}
+
+fn list(state: &State, call: &Exchange) -> Reply {
+    let filter =
+        call.query.get("filter").and_then(|it| it.strip_prefix("labels.")?.split_once('='));
+    let (names, has_more) = state.page(call.query.get("pageToken"));
+    let mut reply = json!({"items": {}});
+    for &name in &names {
+        let (Vm { body, created_at, .. }, Some(instance)) =
+            (&state.vms[name], state.instance(name))
+        else {
+            continue;
+        };
+        if filter.is_some_and(|(key, value)| body["labels"][key] != value.trim_matches('"')) {
+            continue;
+        }
+        let zone = format!(
+            "https://www.googleapis.com/compute/v1/projects/local/zones/{}",
+            instance.subnet.zone
+        );
+        let mut shown = json!({
+            "name": name,
+            "machineType": format!("{zone}/machineTypes/{}", instance.machine.name),
+            "zone": zone,
+            "labels": body["labels"],
+            "scheduling": body["scheduling"].as_object().cloned().unwrap_or_default(),
+            "networkInterfaces": [{"networkIP": instance.address}],
+            "creationTimestamp": created_at,
+            "status": match instance.state() {
+                Life::Pending => "STAGING",
+                Life::Running => "RUNNING",
+                Life::Stopped => "TERMINATED",
+                _ => "STOPPING",
+            },
+        });
+        if instance.state() > Life::Pending {
+            shown["lastStartTimestamp"] =
+                json!(instance.phase().boot.0 + SignedDuration::from_secs(1));
+        }
+        let listed = &mut reply["items"][format!("zones/{}", instance.subnet.zone)]["instances"];
+        *listed = listed.as_array().into_iter().flatten().cloned().chain([shown]).collect();
+    }
+    if has_more {
+        reply["nextPageToken"] = json!(names.last());
+    }
+    (200, reply)
+}
