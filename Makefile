@@ -10,10 +10,11 @@ export HEADCOUNT_TOOLS ?= $(CURDIR)/.tools
 
 TOOLS := $(HEADCOUNT_TOOLS)
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
+DIST := headcount-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 FUNCTIONS := scale track reconcile teardown
 SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/* tests/bin/*
 
-.PHONY: help demo test soak lint up down deploy release build tools zips
+.PHONY: help demo test soak lint up down deploy release dist build tools zips
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -35,9 +36,9 @@ lint: $(TOOLS)/lint/installed $(TOOLS)/sam/installed ## Check formatting, and ru
 	cargo fmt --check
 	cargo clippy $(ALL) -- -D warnings
 	$(TOOLS)/bin/shellcheck $(SCRIPTS)
-	$(TOOLS)/bin/cfn-lint infra/template.yaml
-	$(TOOLS)/bin/ruff check --no-cache infra
-	$(TOOLS)/bin/ruff format --no-cache --line-length 100 --check infra/examples/*.py
+	$(TOOLS)/bin/cfn-lint infra/template.yaml infra/head.yaml
+	$(TOOLS)/bin/ruff check --no-cache infra tests
+	$(TOOLS)/bin/ruff format --no-cache --line-length 100 --check infra tests
 	$(TOOLS)/bin/mypy --strict --cache-dir /dev/null infra/examples
 
 up: build tools ## Start the local cloud in the background
@@ -49,6 +50,14 @@ down: ## End the local cloud, and forget its state
 release: $(TOOLS)/lambda/installed ## Build the functions for Lambda, in target/lambda
 	PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount-functions \
 		--output-format zip --lambda-dir target/lambda $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
+
+dist: release ## Pack the command, the functions and the templates into one archive, in target
+	PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount \
+		--target x86_64-unknown-linux-gnu.2.17 --target-dir target/cli --lambda-dir target/cli
+	rm -rf target/$(DIST) && mkdir -p target/$(DIST)/bin target/$(DIST)/target
+	cp target/cli/headcount/bootstrap target/$(DIST)/bin/headcount
+	cp -r README.md docs infra target/$(DIST)/ && cp -r target/lambda target/$(DIST)/target/
+	tar -czf target/$(DIST).tar.gz -C target $(DIST)
 
 deploy: $(TOOLS)/sam/installed ## Deploy to AWS; CLUSTER=name, and any PARAMETERS="Key=Value ..."
 	$(if $(CLUSTER),,$(error name the cluster: make deploy CLUSTER=name))

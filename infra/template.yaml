@@ -235,12 +235,18 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: [plan, launch, node, catalogue, history]
+                    dynamodb:LeadingKeys: [plan, launch, node, catalogue, checkup, history]
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt WakeQueue.Arn
               - Effect: Allow
+                Action: iam:GetRole
+                Resource:
+                  - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/AWSServiceRoleForEC2*
+                  - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/aws-service-role/*
+              - Effect: Allow
                 Action:
+                  - servicequotas:GetServiceQuota
                   - ec2:DescribeImages
                   - ec2:DescribeInstanceTypeOfferings
                   - ec2:DescribeInstanceTypes
@@ -618,10 +624,13 @@ Resources:
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringEquals:
-                dynamodb:LeadingKeys: [config, fleet, node, history]
+                dynamodb:LeadingKeys: [config, fleet, node, checkup, history]
           - Effect: Allow
             Action: [sqs:GetQueueUrl, sqs:SendMessage]
             Resource: !GetAtt WakeQueue.Arn
+          - Effect: Allow
+            Action: [sqs:GetQueueUrl, sqs:GetQueueAttributes]
+            Resource: [!GetAtt EventsDeadLetters.Arn, !GetAtt WakeDeadLetters.Arn]
 
   # Alarms. `reconcile` writes the metrics in the `headcount` namespace, once a minute.
 
@@ -716,6 +725,38 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
+  DemandWaitingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-demand-waiting
+      AlarmDescription: A line of runnable jobs has not moved for 30 minutes. Run headcount status.
+      Namespace: headcount
+      MetricName: DemandWaiting
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  NodeStuckLeavingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub headcount-${ClusterName}-node-stuck-leaving
+      AlarmDescription: A node has been on its way out for 30 minutes. Run headcount nodes.
+      Namespace: headcount
+      MetricName: NodeStuckLeaving
+      Dimensions: [{Name: Cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -731,6 +772,27 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub headcount-${ClusterName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 12, "properties": {"region": "${AWS::Region}", "title": "Fleet and demand", "stat": "Maximum", "period": 60, "metrics": [
+            ["headcount", "Nodes", "Cluster", "${ClusterName}"],
+            ["headcount", "WaitingJobs", "Cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 12, "properties": {"region": "${AWS::Region}", "title": "Trouble", "stat": "Maximum", "period": 60, "metrics": [
+            ["headcount", "AgentSilent", "Cluster", "${ClusterName}"],
+            ["headcount", "LaunchesFailing", "Cluster", "${ClusterName}"],
+            ["headcount", "MassUnreachable", "Cluster", "${ClusterName}"],
+            ["headcount", "CostCapReached", "Cluster", "${ClusterName}"],
+            ["headcount", "DemandWaiting", "Cluster", "${ClusterName}"],
+            ["headcount", "NodeStuckLeaving", "Cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 12, "properties": {"region": "${AWS::Region}", "title": "Function errors", "stat": "Maximum", "period": 60, "metrics": [
+            ["AWS/Lambda", "Errors", "FunctionName", "${ScaleFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${TrackFunction}"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${ReconcileFunction}"]]}}]}
 
 Outputs:
   AgentPolicyArn:

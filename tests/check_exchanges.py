@@ -26,7 +26,7 @@ def check_gcp(exchanges):
         kind = PLAIN.get(schema["type"]) or {"array": list, "object": dict}[schema["type"]]
         require(isinstance(value, kind), place, f"{value!r} is not a {schema['type']}")
         require(value in schema.get("enum", [value]), place, f"{value!r} is not a choice")
-        if "pattern" in schema:
+        if "pattern" in schema and kind is str:
             require(re.fullmatch(schema["pattern"], value), place, f"{value!r} has the wrong form")
         for item in value if kind is list else []:
             check(item, schema["items"], place)
@@ -70,6 +70,8 @@ def check_azure(exchanges):
             require(isinstance(value, origin), place, f"{value!r} is not a {origin}")
             for item in value.values() if origin is dict else value:
                 check(item, typing.get_args(hint)[-1], models, place, is_request)
+        elif hint.__name__ == "VirtualMachineSizeTypes":  # Azure no longer adds to this one.
+            require(value.startswith("Standard_"), place, f"{value!r} is not a size")
         elif issubclass(hint, enum.Enum):
             require(value in [it.value for it in hint], place, f"{value!r} is not a choice")
         elif hint is datetime:

@@ -13,6 +13,7 @@ use crate::args::Target;
 
 pub(crate) struct Cluster {
     pub(crate) name: ClusterName,
+    pub(crate) region: String,
     pub(crate) store: DynamoStore,
 }
 
@@ -39,8 +40,9 @@ impl Cluster {
             aws = aws.profile_name(profile);
         }
         let aws = aws.load().await;
-        aws.region().context("no AWS region is set; pass --region, or set AWS_REGION")?;
-        Ok(Self { store: DynamoStore::new(&aws, &name), name })
+        let region =
+            aws.region().context("no AWS region is set; pass --region, or set AWS_REGION")?;
+        Ok(Self { region: region.to_string(), store: DynamoStore::new(&aws, &name), name })
     }
 
     pub(crate) fn table(&self) -> Table<'_> {

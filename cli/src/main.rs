@@ -20,6 +20,9 @@ async fn main() -> ExitCode {
         // Whoever was reading, `head` say, has had enough.
         return ExitCode::SUCCESS;
     }
+    if error.is::<commands::Unwell>() {
+        return ExitCode::from(3);
+    }
     match error.downcast_ref::<Mistakes>() {
         Some(mistakes) => eprintln!("{mistakes}"),
         None => eprintln!("error: {error:#}"),

@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, io::Write};
 
+use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use comfy_table::{Table, presets};
 use headcount_core::units::Duration;
@@ -10,9 +11,13 @@ use serde::Serialize;
 
 use crate::args::Format;
 
-/// Unlike `println!`, this doesn't panic when the reader has gone.
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Colours reach only a terminal. Unlike `println!`, this doesn't panic when the reader has gone.
 pub(crate) fn say(text: impl Display) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", text.to_string().trim_end())?)
+    Ok(writeln!(anstream::stdout(), "{}", text.to_string().trim_end())?)
 }
 
 pub(crate) fn show<T: Serialize>(

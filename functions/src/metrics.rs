@@ -9,7 +9,7 @@ pub fn line(cluster: &ClusterName, gauges: &Gauges, swept: bool, now: Timestamp)
     line["Sweeps"] = swept.into();
     let mut metrics = vec![];
     for (name, value) in line.as_object_mut().into_iter().flatten() {
-        *value = u8::from(*value == true).into();
+        *value = value.as_bool().map_or_else(|| value.clone(), |on| u8::from(on).into());
         metrics.push(json!({"Name": name}));
     }
     line["Cluster"] = cluster.as_str().into();
@@ -25,15 +25,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_metric_is_a_number_with_an_alarm() {
+    fn every_metric_is_a_number_that_is_watched_and_all_are_free() {
         let gauges = Gauges { agent_silent: true, ..Gauges::default() };
         let line = line(&"lab".parse().unwrap(), &gauges, true, Timestamp::UNIX_EPOCH);
         let template = include_str!("../../infra/template.yaml");
         let metrics = line["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array().unwrap();
-        assert_eq!(metrics.len(), template.matches("Namespace: headcount\n").count());
+        assert!(metrics.len() <= 10 && template.matches("AWS::CloudWatch::Alarm").count() <= 10);
         for name in metrics.iter().map(|metric| metric["Name"].as_str().unwrap()) {
             assert_eq!(line[name], u8::from(matches!(name, "AgentSilent" | "Sweeps")));
-            assert!(template.contains(&format!("MetricName: {name}\n")), "{name} has no alarm");
+            let uses = [format!("MetricName: {name}\n"), format!(r#"["headcount", "{name}""#)];
+            assert!(uses.iter().any(|it| template.contains(it)), "{name} has no alarm or chart");
         }
     }
 }

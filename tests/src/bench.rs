@@ -45,7 +45,9 @@ impl Bench {
             max_nodes: pool.max_nodes,
             sizes: vec![bench.stock(id).listings.remove(0).size],
         });
-        bench.scheduler.prepare(&shapes.collect::<Vec<_>>()).await?;
+        let shapes: Vec<_> = shapes.collect();
+        bench.scheduler.note_pools(&shapes);
+        bench.scheduler.prepare(&shapes).await?;
         Ok(bench)
     }
 

@@ -40,6 +40,7 @@ impl LocalCloud {
         let endpoints = [
             ("AWS_ENDPOINT_URL_EC2", ec2.url()),
             ("AWS_ENDPOINT_URL_PRICING", ec2.url()),
+            ("AWS_ENDPOINT_URL_SERVICE_QUOTAS", ec2.url()),
             ("HEADCOUNT_ENDPOINT_GCP", gcp.url()),
             ("HEADCOUNT_ENDPOINT_AZURE", azure.url()),
         ];

@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use headcount_core::{
-    config::Scheduler,
-    parts::agent::{Agent, Exit},
-    ports::Clock,
+    config::{Config, Scheduler},
+    parts::agent::{Agent, Exit, preview},
+    ports::{self, Clock},
     units::Duration,
 };
 use headcount_schedulers::Shell;
@@ -18,6 +18,7 @@ use headcount_store::SystemClock;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
+use super::plan;
 use crate::{args::AgentArgs, cluster::Cluster};
 
 pub(super) async fn run(cluster: &Cluster, args: &AgentArgs) -> Result<()> {
@@ -26,6 +27,9 @@ pub(super) async fn run(cluster: &Cluster, args: &AgentArgs) -> Result<()> {
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
 
+    if args.observe_only {
+        return observe(cluster, args).await;
+    }
     let path = args.lock_file.clone().unwrap_or_else(|| default_lock_file(cluster));
     let _lock = lock(&path).await?;
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
@@ -40,17 +44,38 @@ pub(super) async fn run(cluster: &Cluster, args: &AgentArgs) -> Result<()> {
     }
 }
 
+fn connect(config: &Config, args: &AgentArgs) -> Result<Box<dyn ports::Scheduler>> {
+    if matches!(config.scheduler, Scheduler::Command { .. }) && !args.allow_command {
+        bail!(
+            "the cluster file names a program to run on this machine; \
+             pass --allow-command if you trust everyone who can apply one"
+        );
+    }
+    Ok(headcount_schedulers::connect(&config.scheduler, &config.cluster, Shell::default())?)
+}
+
+/// With no heartbeat from us, nothing is launched either.
+async fn observe(cluster: &Cluster, args: &AgentArgs) -> Result<()> {
+    let (scheduler, mut said) = (connect(&cluster.applied().await?.config, args)?, String::new());
+    loop {
+        let (snapshot, now) = (cluster.snapshot().await?, SystemClock.now());
+        let pause = snapshot.applied.config.agent.poll_interval;
+        let text = match preview(snapshot, &*scheduler, now).await {
+            Ok(snapshot) => plan::render(&plan::foresee(&snapshot, now)),
+            Err(error) => format!("can't read the scheduler: {error}"),
+        };
+        if text != said {
+            tracing::info!("only observing:\n{text}");
+            said = text;
+        }
+        SystemClock.sleep(pause).await;
+    }
+}
+
 async fn serve(cluster: &Cluster, args: &AgentArgs, name: &str) -> Result<()> {
     loop {
         let config = &cluster.applied().await?.config;
-        if matches!(config.scheduler, Scheduler::Command { .. }) && !args.allow_command {
-            bail!(
-                "the cluster file names a program to run on this machine; \
-                 pass --allow-command if you trust everyone who can apply one"
-            );
-        }
-        let scheduler =
-            headcount_schedulers::connect(&config.scheduler, &cluster.name, Shell::default())?;
+        let scheduler = connect(config, args)?;
         tracing::info!(cluster = %cluster.name, "agent started");
         match Agent::new(name.to_owned(), config, &cluster.store, &*scheduler, &SystemClock)
             .run()

@@ -26,12 +26,16 @@ use crate::{
 };
 
 pub(super) fn read(path: &Path) -> Result<Config> {
+    Ok(Config::parse(&path.to_string_lossy(), &read_bytes(path)?)?)
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = vec![];
     // One byte past the limit is enough for the file to be refused.
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("can't read {}", path.display()))?;
-    Ok(Config::parse(&path.to_string_lossy(), &bytes)?)
+    Ok(bytes)
 }
 
 pub(super) fn validate(path: &Path, format: Format) -> Result<()> {
@@ -52,7 +56,7 @@ pub(super) async fn apply(cluster: &Cluster, config: &Config, yes: bool) -> Resu
     } else {
         say(TextDiff::from_lines(&old, &new).unified_diff().header("stored", "new"))?;
         if let Some(snapshot) = cluster.table().snapshot().await? {
-            say(format!("\n{}", effect(snapshot, config)))?;
+            say(format!("\n{}", effect(snapshot, config, SystemClock.now())))?;
         }
         if !yes {
             confirm(cluster)?;
@@ -77,8 +81,7 @@ async fn check_access(cluster: &Cluster, config: &Config) -> Result<()> {
     Ok(())
 }
 
-fn effect(mut snapshot: Snapshot, config: &Config) -> String {
-    let now = SystemClock.now();
+pub(super) fn effect(mut snapshot: Snapshot, config: &Config, now: jiff::Timestamp) -> String {
     snapshot.applied = Arc::new(Applied { config: config.clone(), applied_at: now });
     let mut counts = std::collections::BTreeMap::<_, u32>::new();
     for (node, reason) in unwanted_nodes(&snapshot, now) {

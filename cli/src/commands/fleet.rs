@@ -42,7 +42,7 @@ pub(super) async fn request(
 }
 
 /// Names and addresses are reused, so they stand only for a machine that still has them.
-fn find<'a>(nodes: &'a [Read<Node>], name: &str) -> Result<&'a NodeId> {
+pub(super) fn find<'a>(nodes: &'a [Read<Node>], name: &str) -> Result<&'a NodeId> {
     let answers_to = |node: &&Read<Node>| {
         let machine = &node.machine;
         let hostname = machine.hostname.as_deref().unwrap_or_default();

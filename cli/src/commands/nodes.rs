@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::{args::Format, cluster::Cluster, output};
 
 #[derive(Serialize)]
-struct Row<'a> {
+pub(super) struct Row<'a> {
     instance_id: &'a NodeId,
     pool: &'a PoolId,
     status: Status,
@@ -39,26 +39,28 @@ pub(super) async fn list(cluster: &Cluster, all: bool, format: Format) -> Result
 
     let now = SystemClock.now();
     let rows: Vec<_> = nodes.iter().map(|node| row(node, &report, now)).collect();
-    output::show(format, &rows, |rows| {
-        if rows.is_empty() {
-            return "No nodes.".to_owned();
-        }
-        let cells = rows.iter().map(|row| {
-            [
-                row.instance_id.to_string(),
-                row.pool.to_string(),
-                row.offer.to_string(),
-                row.address.map(|address| address.to_string()).unwrap_or_default(),
-                Duration::between(row.started_at, now).rough().to_string(),
-                row.status.to_string(),
-                row.reason.clone(),
-            ]
-        });
-        output::table(["NODE", "POOL", "MACHINE", "ADDRESS", "AGE", "STATUS", "REASON"], cells)
-    })
+    output::show(format, &rows, |rows| render(rows, now))
 }
 
-fn row<'a>(node: &'a Node, report: &Report, now: Timestamp) -> Row<'a> {
+pub(super) fn render(rows: &[Row<'_>], now: Timestamp) -> String {
+    if rows.is_empty() {
+        return "No nodes.".to_owned();
+    }
+    let cells = rows.iter().map(|row| {
+        [
+            row.instance_id.to_string(),
+            row.pool.to_string(),
+            row.offer.to_string(),
+            row.address.map(|address| address.to_string()).unwrap_or_default(),
+            Duration::between(row.started_at, now).rough().to_string(),
+            row.status.to_string(),
+            row.reason.clone(),
+        ]
+    });
+    output::table(["NODE", "POOL", "MACHINE", "ADDRESS", "AGE", "STATUS", "REASON"], cells)
+}
+
+pub(super) fn row<'a>(node: &'a Node, report: &Report, now: Timestamp) -> Row<'a> {
     let machine = &node.machine;
     Row {
         instance_id: node.id(),
@@ -76,7 +78,7 @@ fn row<'a>(node: &'a Node, report: &Report, now: Timestamp) -> Row<'a> {
 }
 
 /// The node's own reason, with what the scheduler adds to it.
-fn reason(node: &Node, report: &Report, now: Timestamp) -> String {
+pub(super) fn reason(node: &Node, report: &Report, now: Timestamp) -> String {
     let Some(seen) = report.hosts.get(node.id()) else { return node.reason() };
     let lasting = |since| Duration::between(since, now).rough();
     let activity = match (&seen.host, seen.unreachable_since, seen.idle_since) {

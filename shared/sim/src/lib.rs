@@ -3,6 +3,7 @@
 //! A [`World`] holds the truth. The loops reach it through a [`Link`], whose calls are slow, fail or
 //! lose their replies as the [`Rates`] say. A [`Sim`] runs them on a virtual clock while the checker
 //! holds them to the promises, and [`seed::run`] makes all of that up from one number.
+//! [`replay`] runs a real job log through the planner alone.
 
 mod checker;
 pub mod contract;
@@ -11,6 +12,7 @@ pub mod head;
 mod link;
 mod rates;
 pub mod region;
+pub mod replay;
 pub mod seed;
 mod sim;
 mod world;

@@ -67,6 +67,23 @@ impl DynamoStore {
         reply.map(drop).map_err(|error| self.failure("returning a message", &error))
     }
 
+    /// About how many messages the two dead-letter queues hold.
+    pub async fn dead_letters(&self) -> Result<u64, Unknown> {
+        let (name, mut total) =
+            (aws_sdk_sqs::types::QueueAttributeName::ApproximateNumberOfMessages, 0);
+        for suffix in ["events-dlq", "wake-dlq"] {
+            let call = self.sqs.get_queue_attributes().queue_url(self.queue_url(suffix).await?);
+            let reply = call
+                .attribute_names(name.clone())
+                .send()
+                .await
+                .map_err(|error| self.failure("counting dead letters", &error))?;
+            total +=
+                reply.attributes.and_then(|all| all.get(&name)?.parse::<u64>().ok()).unwrap_or(0);
+        }
+        Ok(total)
+    }
+
     async fn queue_url(&self, suffix: &str) -> Result<String, Unknown> {
         let reply =
             self.sqs.get_queue_url().queue_name(format!("{}-{suffix}", self.table)).send().await;

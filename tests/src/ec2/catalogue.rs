@@ -64,7 +64,12 @@ pub(super) fn subnets(_: &mut State, query: &Query) -> Result<Xml, Refused> {
     let subnets = named(&query.list("SubnetId"), &SUBNETS, subnet)?.into_iter();
     Ok(xml().list(
         "subnetSet",
-        subnets.map(|it| xml().text("subnetId", it.id).text("availabilityZone", it.zone)),
+        subnets.map(|it| {
+            xml()
+                .text("subnetId", it.id)
+                .text("availabilityZone", it.zone)
+                .text("availableIpAddressCount", 20_000)
+        }),
     ))
 }
 

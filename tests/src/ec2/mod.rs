@@ -1,4 +1,4 @@
-//! An EC2 endpoint over the simulated region, for any SDK. It also answers for the price list.
+//! An EC2 endpoint over the simulated region, for any SDK. It also answers for prices and quotas.
 
 mod access;
 mod catalogue;
@@ -87,6 +87,16 @@ async fn set_faults(Shared(endpoint): Shared<Endpoint>, body: Bytes) -> Response
 async fn serve(Shared(endpoint): Shared<Endpoint>, headers: HeaderMap, body: Bytes) -> Response {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
     let function = header("x-amz-user-agent").split(' ').find_map(|word| word.strip_prefix("app/"));
+    if header("x-amz-target") == "ServiceQuotasV20190624.GetServiceQuota" {
+        // In vCPUs, where the faults are in instances of four.
+        let quota = endpoint
+            .state()
+            .region
+            .faults
+            .on_demand_quota
+            .map_or(100_000, |instances| instances * 4);
+        return serde_json::json!({"Quota": {"Value": quota}}).to_string().into_response();
+    }
     let is_pricing = header("x-amz-target") == "AWSPriceListService.GetProducts";
     let query = Query(
         form_urlencoded::parse(if is_pricing { b"Action=GetProducts" } else { &body })

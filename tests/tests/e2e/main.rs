@@ -4,6 +4,7 @@ mod capacity;
 mod clearml;
 mod contracts;
 mod demand;
+mod operating;
 mod other_clouds;
 mod policy;
 mod ray;

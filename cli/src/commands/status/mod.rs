@@ -1,15 +1,18 @@
 //! `status`: the cluster on one screen.
 
-mod problems;
+pub(super) mod problems;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::IsTerminal,
+};
 
 use anyhow::Result;
 use headcount_core::{
     model::{Fleet, Status, Waiting},
     plan::Snapshot,
     ports::Clock,
-    units::{Dollars, PoolId, join, plural},
+    units::{Dollars, Duration, PoolId, join, plural},
 };
 use headcount_store::SystemClock;
 use jiff::Timestamp;
@@ -19,13 +22,13 @@ use self::problems::Problem;
 use crate::{
     args::Format,
     cluster::Cluster,
-    output::{self, relative},
+    output::{self, BAD, BOLD, GOOD, relative},
 };
 
 const MAX_WAITS_SHOWN: usize = 12;
 
 #[derive(Serialize)]
-struct Summary {
+pub(super) struct Summary {
     cluster: String,
     #[serde(flatten)]
     fleet: Fleet,
@@ -57,12 +60,27 @@ struct Wait {
     message: String,
 }
 
-pub(super) async fn show(cluster: &Cluster, format: Format) -> Result<()> {
-    let (snapshot, now) = (cluster.snapshot().await?, SystemClock.now());
-    output::show(format, &summarize(&snapshot, now), |summary| render(summary, now))
+pub(super) async fn show(cluster: &Cluster, watch: bool, format: Format) -> Result<()> {
+    let clear = if watch && std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" };
+    loop {
+        let (snapshot, now) = (cluster.snapshot().await?, SystemClock.now());
+        output::show(format, &summarize(&snapshot, now), |summary| {
+            format!("{clear}{}", render(summary, now))
+        })?;
+        if !watch {
+            return Ok(());
+        }
+        SystemClock.sleep(Duration::seconds(2)).await;
+    }
 }
 
-fn summarize(snapshot: &Snapshot, now: Timestamp) -> Summary {
+/// What waits, why, and until when.
+pub(super) fn sentence(waiting: &Waiting, now: Timestamp) -> String {
+    let retry = waiting.why.retry_at().map(|time| format!("; next try {}", relative(time, now)));
+    format!("{waiting}{}", retry.unwrap_or_default())
+}
+
+pub(super) fn summarize(snapshot: &Snapshot, now: Timestamp) -> Summary {
     let config = &snapshot.applied.config;
     let ledger = snapshot.ledger.as_ref().map(|read| read.value.clone()).unwrap_or_default();
     let spending = ledger.spending.at(now);
@@ -86,14 +104,10 @@ fn summarize(snapshot: &Snapshot, now: Timestamp) -> Summary {
         }
         pool
     });
-    let waiting = ledger.waiting.iter().map(|waiting| {
-        let retry =
-            waiting.why.retry_at().map(|time| format!("; next try {}", relative(time, now)));
-        Wait {
-            message: format!("{waiting}{}", retry.unwrap_or_default()),
-            waiting: waiting.clone(),
-        }
-    });
+    let waiting = ledger
+        .waiting
+        .iter()
+        .map(|waiting| Wait { message: sentence(waiting, now), waiting: waiting.clone() });
     Summary {
         cluster: config.cluster.to_string(),
         fleet: snapshot.fleet,
@@ -107,11 +121,11 @@ fn summarize(snapshot: &Snapshot, now: Timestamp) -> Summary {
     }
 }
 
-fn render(summary: &Summary, now: Timestamp) -> String {
+pub(super) fn render(summary: &Summary, now: Timestamp) -> String {
     let Summary { cluster, cost_per_hour, cost_this_month, .. } = summary;
     let agent = summary.agent_seen_at.map_or("never".to_owned(), |time| relative(time, now));
     let mut parts = vec![format!(
-        "Cluster {cluster}: {cost_per_hour} an hour, {cost_this_month} this month; agent seen {agent}"
+        "{BOLD}Cluster {cluster}{BOLD:#}: {cost_per_hour} an hour, {cost_this_month} this month; agent seen {agent}"
     )];
 
     let rows = summary.pools.iter().map(|pool| {
@@ -140,15 +154,15 @@ fn render(summary: &Summary, now: Timestamp) -> String {
         blocked.map(|(why, jobs)| format!("{}: no node would help ({why})", plural(*jobs, "job"))),
     );
     if !lines.is_empty() {
-        parts.push(format!("Waiting\n  {}", lines.join("\n  ")));
+        parts.push(format!("{BOLD}Waiting{BOLD:#}\n  {}", lines.join("\n  ")));
     }
 
     let problems = summary.problems.iter().map(|Problem { what, fix }| {
         format!("  {}\n    Fix: {fix}", what.replace('\n', "\n    | "))
     });
     parts.push(match summary.problems[..] {
-        [] => "No problems.".to_owned(),
-        _ => format!("Problems\n{}", join(problems, "\n")),
+        [] => format!("{GOOD}No problems.{GOOD:#}"),
+        _ => format!("{BAD}Problems{BAD:#}\n{}", join(problems, "\n")),
     });
     parts.join("\n\n")
 }

@@ -11,12 +11,28 @@ use serde::Serialize;
 use crate::output::relative;
 
 #[derive(Serialize)]
-pub(super) struct Problem {
-    pub(super) what: String,
-    pub(super) fix: &'static str,
+pub(in crate::commands) struct Problem {
+    pub(in crate::commands) what: String,
+    pub(in crate::commands) fix: &'static str,
 }
 
-pub(super) fn find(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Problem> {
+pub(in crate::commands) fn find(
+    snapshot: &Snapshot,
+    ledger: &Ledger,
+    now: Timestamp,
+) -> Vec<Problem> {
+    let mut found = vec![];
+    with_agent(snapshot, ledger, now, &mut |what, fix| found.push(Problem { what, fix }));
+    found.extend(with_cluster(snapshot, ledger, now));
+    found
+}
+
+/// All but the agent's.
+pub(in crate::commands) fn with_cluster(
+    snapshot: &Snapshot,
+    ledger: &Ledger,
+    now: Timestamp,
+) -> Vec<Problem> {
     let mut found = vec![];
     let mut add = |what: String, fix| found.push(Problem { what, fix });
     if ledger.torn_down_at.is_some() {
@@ -25,7 +41,6 @@ pub(super) fn find(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<
     if snapshot.fleet != Fleet::Running {
         add("the fleet is stopped".into(), "run `headcount start`");
     }
-    with_agent(snapshot, ledger, now, &mut add);
     with_launches(snapshot, ledger, now, &mut add);
     for budget in ledger.spending.at(now).spent_budgets(&snapshot.applied.config) {
         let what = format!("{budget} is spent, so its nodes go as their jobs end");

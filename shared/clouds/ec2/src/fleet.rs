@@ -61,7 +61,7 @@ impl Ec2 {
         }
     }
 
-    fn fleet_request(
+    pub(crate) fn fleet_request(
         &self,
         order: &Order<'_>,
         capacity: CapacityType,

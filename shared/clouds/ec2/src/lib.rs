@@ -2,6 +2,7 @@
 
 mod base;
 mod batch;
+mod check;
 mod describe;
 mod error;
 mod fleet;
@@ -17,7 +18,7 @@ use aws_sdk_ec2::types::{Filter, ResourceType, Tag};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use headcount_core::{
     config::{Aws, Machines, Pool},
-    model::{End, Launch, Machine, Source, Stock},
+    model::{End, Finding, Launch, Machine, Source, Stock},
     ports::{Cloud, Failures, Progress, Scope, Unknown},
     units::{ClusterName, Digest, NodeId},
 };
@@ -120,6 +121,10 @@ impl Cloud for Ec2 {
             Ok(())
         });
         failures.await.into_iter().map(|(id, error)| (id, error.into())).collect()
+    }
+
+    async fn check(&self, pool: &Pool, stock: &Stock, launch: &Launch) -> Vec<Finding> {
+        self.findings(pool, stock, launch).await
     }
 
     async fn console(&self, node: &NodeId) -> Result<String, Unknown> {

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Aws, Azure, AzureAccess, Gcp, GcpAccess};
@@ -33,7 +34,7 @@ pub enum Site {
 }
 
 /// Keyless credentials for the clouds beside AWS.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Access {
     /// Needed by pools with a `gcp` block.

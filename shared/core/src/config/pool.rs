@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de};
 
 use super::{Aws, Azure, Gcp, Machines, Schedule};
@@ -8,71 +9,97 @@ use crate::units::{
     Dollars, Duration, InstanceType, Limit, Resources, display_as_stored, serde_as_text,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pool {
+    /// Slurm partitions, or Grid Engine or ClearML queues. Required, except on Ray.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<String>,
+    /// What jobs can ask for by name. On Ray, labels: `KEY=VALUE`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<String>,
+    /// Amounts that each node has, beside or in place of `cpus`, `memory_mib` and `gpus`.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub resources: Resources,
-    /// Higher is tried first.
+    /// Higher is tried first, whatever the price.
     #[serde(default)]
     pub priority: i32,
 
+    /// The most nodes that the pool may have.
     pub max_nodes: u32,
+    /// Kept whether or not there is work.
     #[serde(default)]
     pub min_nodes: u32,
+    /// Kept idle, beside those that work.
     #[serde(default)]
     pub spare_nodes: u32,
+    /// Other values for those two, by the clock. The first that applies wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub schedules: Vec<Schedule>,
 
+    /// How long a node with no job is kept.
     #[serde(default = "five_minutes")]
     pub idle_timeout: Limit,
+    /// How long a node may take to join.
     #[serde(default = "minutes::<15>")]
     pub boot_timeout: Duration,
+    /// How long a node may be unreachable before it is ended, with its jobs.
     #[serde(default = "minutes::<10>")]
     pub unhealthy_timeout: Duration,
+    /// The age at which a node is retired.
     #[serde(default)]
     pub expire_after: Limit,
 
-    /// In order of preference.
+    /// `spot`, `on-demand`, or both in order of preference.
     #[serde(default = "on_demand")]
     pub capacity_type: Vec<CapacityType>,
+    /// How long the first capacity type must be refused before the second is tried.
     #[serde(default)]
     pub fallback_after: Duration,
 
+    /// `terminate`, or `stop` to keep the disk for a faster start.
     #[serde(default)]
     pub on_idle: OnIdle,
+    /// Without it, `max_nodes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_stopped_nodes: Option<u32>,
+    /// How long a stopped node is kept.
     #[serde(default = "a_week")]
     pub stopped_timeout: Limit,
 
+    /// Dollars, or dollars by instance type, in place of the cloud's prices.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price_per_hour: Option<Prices>,
+    /// In dollars.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost_per_hour: Option<Dollars>,
+    /// In dollars, by the UTC calendar.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cost_per_month: Option<Dollars>,
 
+    /// Mounted on every boot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
+    /// Variables that a node fetches on every boot: references, never values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<String, Secret>,
+    /// Variables for a node's commands and its daemon.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// Run as root on the first boot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub setup_commands: Vec<String>,
+    /// Run on every boot, in place of the built-in join.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub start_commands: Vec<String>,
 
+    /// Machines on EC2. A pool has exactly one of this and the next two.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub aws: Option<Arc<Aws>>,
+    /// Machines on Compute Engine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) gcp: Option<Arc<Gcp>>,
+    /// Machines on Azure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) azure: Option<Arc<Azure>>,
 }
@@ -114,7 +141,9 @@ impl Pool {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum CapacityType {
     Spot,
@@ -123,7 +152,7 @@ pub enum CapacityType {
 
 display_as_stored!(CapacityType);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnIdle {
     #[default]
@@ -131,13 +160,17 @@ pub enum OnIdle {
     Stop,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
+    /// Such as `10.0.0.5:/home`.
     pub source: String,
+    /// Where it goes.
     pub path: String,
+    /// For `mount -t`.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
+    /// For `mount -o`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<String>,
 }
@@ -185,7 +218,7 @@ impl fmt::Display for Secret {
 serde_as_text!(Secret);
 
 /// What a pool's machines cost an hour, in place of the cloud's list prices.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Prices {
     Flat(Dollars),

@@ -5,23 +5,28 @@ use jiff::{
     civil::{Time, Weekday},
     tz::TimeZone,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::units::serde_as_text;
 
 /// A weekly window, by the wall clock, in which a pool has other floors.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
-    /// The days on which the window opens. None means every day.
+    /// The days on which the window opens, such as `mon-fri`. Without it, every day.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     days: Vec<Days>,
+    /// Such as `08:00`.
     from: WallTime,
     /// At or before `from`, this is a time on the next day.
     to: WallTime,
+    /// Such as `Europe/Berlin`.
     timezone: Place,
+    /// In the window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_nodes: Option<u32>,
+    /// In the window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spare_nodes: Option<u32>,
 }

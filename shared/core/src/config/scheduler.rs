@@ -1,6 +1,7 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Scheduler {
     Slurm {
@@ -14,11 +15,12 @@ pub enum Scheduler {
     },
     ClearMl(ClearMl),
     Command {
+        /// The program and its arguments.
         command: Vec<String>,
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GridEngine {
     /// Where nodes reach qmaster.
@@ -26,6 +28,7 @@ pub struct GridEngine {
     /// `SGE_ROOT`, on the head and on the nodes.
     #[serde(default = "debian_root")]
     pub root: String,
+    /// `SGE_CELL`.
     #[serde(default = "default_cell")]
     pub cell: String,
 }
@@ -38,7 +41,7 @@ fn default_cell() -> String {
     "default".to_owned()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClearMl {
     /// The API server's URL.

@@ -1,6 +1,7 @@
 //! What the table holds. The serde forms here are the stored format.
 
 mod catalogue;
+mod checkup;
 mod demand;
 mod history;
 mod launch;
@@ -13,6 +14,7 @@ mod report;
 mod wait;
 
 pub use catalogue::{Catalogue, Listing, Offer, Stock};
+pub use checkup::{Checkup, Finding};
 pub use demand::{Demand, Job, Shape, Spread};
 pub use history::Event;
 pub use launch::{Blueprint, Launch, Outcome, Refusal, Shortage, Source};

@@ -48,6 +48,8 @@ pub struct Node {
     /// When a published report first showed it open and healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leaving_since: Option<Timestamp>,
 
     // An operator. This one outlasts a boot.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -145,6 +147,7 @@ impl Node {
             end_error: None,
             membership: Membership::Absent,
             joined_at: None,
+            leaving_since: None,
             request: None,
         }
     }

@@ -83,3 +83,16 @@ pub struct Heartbeat {
     pub watching_since: Timestamp,
     pub problems: Vec<String>,
 }
+
+impl Heartbeat {
+    /// From an agent that only pretends: in a preview, or in a replay.
+    pub fn vouching(watching_since: Timestamp, now: Timestamp) -> Self {
+        Self {
+            agent: String::new(),
+            at: now,
+            viewed_at: Some(now),
+            watching_since,
+            problems: vec![],
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod catalogue;
+mod checkup;
 mod gauges;
 mod launch;
 mod observe;

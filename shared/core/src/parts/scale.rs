@@ -42,7 +42,7 @@ impl Invocation<'_> {
                 break;
             }
         }
-        Ok(())
+        self.answer_checkup().await
     }
 
     async fn snapshot(self) -> Result<Option<Snapshot>, Unknown> {

@@ -53,14 +53,12 @@ fn failure<'a>(
     intents: &Intents<'_>,
 ) -> Option<(&'a Node, String)> {
     let intent = intents.get(node.id()).copied().unwrap_or(node.intent);
-    let may_be_refused =
-        || cx.snapshot.launches.iter().any(|it| it.id == node.machine.launch && it.is_under_way());
     let died = || {
         intent.reason().is_none()
             && !node.machine.state.is_alive()
             && node.notice.is_none()
             && !node.unallocated
-            && !may_be_refused()
+            && !cx.awaits_operation(node)
     };
     let failed = node.joined_at.is_none()
         && (died() || intent.reason().is_some_and(Reason::is_boot_failure));

@@ -96,6 +96,11 @@ impl<'a> Context<'a> {
         self.nodes.values().copied()
     }
 
+    /// Whether the cloud has yet to say how this node's launch went.
+    pub(super) fn awaits_operation(&self, node: &Node) -> bool {
+        self.snapshot.launches.iter().any(|it| it.is_under_way() && it.id == node.machine.launch)
+    }
+
     pub(super) fn pool_of(&self, node: &Node) -> Option<&'a Pool> {
         self.config.pools.get(&node.machine.pool)
     }

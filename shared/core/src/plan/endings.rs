@@ -36,6 +36,10 @@ pub(super) fn decide<'a>(
 
     for node in nodes {
         let (id, state) = (node.id(), node.machine.state);
+        if state == State::Failed && cx.awaits_operation(node) {
+            // Its status may be the only word on why.
+            continue;
+        }
         let earlier = cx.before.endings.get(id).filter(|ending| ending.boot == node.machine.boot);
         // Only once its row says why, so that no machine dies without a reason.
         let evicted = matches!(node.intent, Intent::Evict(_));

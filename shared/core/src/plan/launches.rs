@@ -47,7 +47,10 @@ impl Review<'_> {
 
 pub(super) fn review<'a>(cx: &Context<'a>) -> Review<'a> {
     let mut seen = BTreeMap::<_, u32>::new();
-    for node in cx.nodes() {
+    // One that has failed is owed until the operation says why, or the same would be tried again.
+    for node in
+        cx.nodes().filter(|node| node.machine.state.is_alive() || !cx.awaits_operation(node))
+    {
         *seen.entry(&node.machine.launch).or_default() += 1;
     }
     let mut launches: Vec<&Launch> = cx.snapshot.launches.iter().map(|read| &**read).collect();
@@ -77,7 +80,9 @@ pub(super) fn review<'a>(cx: &Context<'a>) -> Review<'a> {
             matches!(launch.source, Source::Restart { .. })
                 && !cx.has_passed(launch.claimed_at + LEASE)
         };
-        let done = (owed == 0 || launch.is_fully_looked_up()) && !may_be_sending();
+        let done = (owed == 0 || launch.is_fully_looked_up())
+            && !may_be_sending()
+            && !launch.is_under_way();
         if done && review.settled.len() < MAX_SETTLED {
             review.settled.push(launch.id.clone());
             review

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{Failures, Unknown};
 use crate::{
     config::{Access, Pool, Site},
-    model::{End, Launch, Machine, Refusal, Stock},
+    model::{End, Finding, Launch, Machine, Refusal, Stock},
     units::{Digest, LaunchId, NodeId},
 };
 
@@ -51,6 +51,11 @@ pub trait Cloud: Send + Sync {
 
     /// Success means accepted, not finished.
     async fn end(&self, how: End, nodes: &[NodeId]) -> Failures;
+
+    /// Tries what it can of a pool's launch, and launches nothing.
+    async fn check(&self, _pool: &Pool, _stock: &Stock, _launch: &Launch) -> Vec<Finding> {
+        vec![]
+    }
 
     /// What the machine has printed on its console.
     async fn console(&self, node: &NodeId) -> Result<String, Unknown>;

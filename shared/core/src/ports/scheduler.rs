@@ -134,7 +134,10 @@ pub trait Scheduler: Send + Sync {
         Manner::ClosesFirst { proof_time: Duration::ZERO }
     }
 
-    /// Tells it of the pools, so that it takes jobs for nodes that don't exist yet. May be repeated.
+    /// Comes before the first view, and changes nothing in the scheduler.
+    fn note_pools(&self, _pools: &[PoolShapes]) {}
+
+    /// Makes the scheduler accept jobs for nodes that don't exist yet. May be repeated.
     async fn prepare(&self, _pools: &[PoolShapes]) -> Result<(), Unknown> {
         Ok(())
     }

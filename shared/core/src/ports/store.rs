@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Unknown;
 use crate::{
-    model::{Applied, Catalogue, Event, Fleet, Heartbeat, Launch, Ledger, Node, Report},
+    model::{Applied, Catalogue, Checkup, Event, Fleet, Heartbeat, Launch, Ledger, Node, Report},
     units::display_as_stored,
 };
 
@@ -74,6 +74,7 @@ kinds! {
     Node(Node),
     Report(Report),
     Heartbeat(Heartbeat),
+    Checkup(Checkup),
     History(Event),
 }
 

@@ -28,6 +28,8 @@ pub fn join(items: impl IntoIterator<Item: ToString>, separator: &str) -> String
 /// Serializes a type as the text of its `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($type:ty) => {
+        $crate::units::schema_as!($type: String);
+
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -42,6 +44,33 @@ macro_rules! serde_as_text {
     };
 }
 pub(crate) use serde_as_text;
+
+/// Gives a type the JSON Schema of the plain one that it is written as.
+macro_rules! schema_as {
+    ($type:ty: $plain:ty) => {
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                <$plain>::json_schema(generator)
+            }
+        }
+    };
+}
+pub(crate) use schema_as;
+
+schema_as!(Dollars: f64);
+schema_as!(Resources: std::collections::BTreeMap<String, f64>);
+schema_as!(InstanceType: String);
+schema_as!(PoolId: String);
+schema_as!(Subnet: String);
+schema_as!(Zone: String);
 
 /// Displays a fieldless enum as the word that it is stored as.
 macro_rules! display_as_stored {

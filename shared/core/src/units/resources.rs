@@ -19,6 +19,10 @@ impl Amount {
         self.0 / Self::SCALE
     }
 
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
     pub fn minus(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

@@ -229,10 +229,13 @@ impl Scheduler for ClearMl {
         Manner::LeavesAtOnce
     }
 
+    fn note_pools(&self, pools: &[PoolShapes]) {
+        *lock(&self.served) = Some(pools.iter().flat_map(|pool| pool.queues.clone()).collect());
+    }
+
+    /// A worker won't start with a queue that doesn't exist.
     async fn prepare(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
         let served: BTreeSet<_> = pools.iter().flat_map(|pool| pool.queues.clone()).collect();
-        *lock(&self.served) = Some(served.clone());
-        // A worker won't start with a queue that doesn't exist.
         let queues = self.queues().await?;
         for name in served.iter().filter(|name| queues.iter().all(|queue| queue.name != **name)) {
             self.api.call("queues.create", json!({"name": name})).await?;

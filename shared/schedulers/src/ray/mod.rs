@@ -188,8 +188,7 @@ impl Scheduler for Ray {
         Manner::LeavesAtOnce
     }
 
-    async fn prepare(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
+    fn note_pools(&self, pools: &[PoolShapes]) {
         *lock(&self.pools) = Some(pools.to_vec());
-        Ok(())
     }
 }

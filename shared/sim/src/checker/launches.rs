@@ -68,6 +68,7 @@ impl World {
         if !self.configs().any(|config| self.is_within_caps(config, &launch.pool)) {
             self.flag(Promise::CapsHold, format!("{} went over a cap", launch.id));
         }
+        self.watch_machines();
         self.check_need(&launch.pool, machines);
     }
 

@@ -1,11 +1,8 @@
-use std::sync::Arc;
-
 use headcount_core::{
-    boot,
     config::Config,
-    model::{End, Launch, Listing, Machine, Offer, Source, State},
+    model::{End, Launch, Machine, Offer, Source, State},
     ports::{Clock, Cloud, Launched, Progress, Scope},
-    units::{Dollars, NodeId},
+    units::NodeId,
 };
 
 use super::eventually;
@@ -78,29 +75,12 @@ pub async fn launch_of(
 ) -> Launch {
     let (id, pool) = config.pools.first_key_value().unwrap();
     let stock = cloud.stock(pool).await.unwrap();
-    let Listing { offer, size, .. } = &stock.listings[0];
-    assert!(size.cpus.floor() > 0 && size.memory_mib.floor() > 0);
-    let alike = stock.listings.iter().map(|it| it.offer.clone());
-    let offers = alike
-        .filter(|it| {
-            (&it.instance_type, it.capacity_type) == (&offer.instance_type, offer.capacity_type)
-        })
-        .collect();
-    let (blueprint, now) = (Arc::new(boot::blueprint(config, id, &stock, size)), clock.now());
-    Launch {
-        id: format!("00000001-000-{}", now.as_millisecond()).into(),
-        token: now.to_string(),
-        pool: id.clone(),
-        site: pool.machines().site(),
-        source: Source::New { offers, count, whole, blueprint },
-        each: size.clone(),
-        price_per_hour: Dollars::ZERO,
-        created_at: now,
-        claimed_at: now,
-        operation: None,
-        outcome: None,
-        looked_up_at: None,
+    let mut launch = Launch::sample(config, id, &stock, count, clock.now()).unwrap();
+    assert!(launch.each.cpus.floor() > 0 && launch.each.memory_mib.floor() > 0);
+    if let Source::New { whole: all_or_none, .. } = &mut launch.source {
+        *all_or_none = whole;
     }
+    launch
 }
 
 /// Sends a launch, and follows its operation if it has one.

@@ -1,6 +1,7 @@
 //! The agent: publishes what the scheduler says, and makes the scheduler match the table.
 
 mod beacon;
+mod preview;
 mod shapes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use self::beacon::Beacon;
+pub use self::preview::preview;
 use crate::{
     config::{self, Config},
     membership::{self, Facts, Step},
@@ -217,7 +219,9 @@ impl<'a> Agent<'a> {
         let joined_at = read.joined_at.or((membership == Membership::Open).then_some(now));
         let merge = |node: Option<&Node>| {
             let node = node.filter(|node| *node == &**read)?;
-            Some(Node { membership, joined_at, ..node.clone() })
+            let leaving_since =
+                (membership >= Membership::Leaving).then(|| node.leaving_since.unwrap_or(now));
+            Some(Node { membership, joined_at, leaving_since, ..node.clone() })
         };
         self.table.update_node(Some(read.clone()), now, merge).await
     }
@@ -242,6 +246,7 @@ impl<'a> Agent<'a> {
         }
         let catalogues = self.table.all::<Catalogue>().await?;
         let (pools, complete) = shapes::of_pools(&applied.config, &catalogues);
+        self.scheduler.note_pools(&pools);
         self.scheduler.prepare(&pools).await?;
         self.prepared = complete.then_some((applied.applied_at, now));
         Ok(())

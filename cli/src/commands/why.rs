@@ -1,0 +1,117 @@
+//! `why`: a sentence or two about one job or node.
+
+use anyhow::{Result, bail};
+use headcount_core::{
+    model::{Need, Node, Status},
+    plan::Snapshot,
+    ports::Clock,
+    units::{Limit, join, plural},
+};
+use headcount_store::SystemClock;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{fleet, nodes, status::sentence};
+use crate::{
+    args::Format,
+    cluster::Cluster,
+    output::{self, relative},
+};
+
+pub(super) async fn explain(cluster: &Cluster, name: &str, format: Format) -> Result<()> {
+    let (snapshot, now) = (cluster.snapshot().await?, SystemClock.now());
+    let answer = match answer(&snapshot, name, now) {
+        Some(answer) => answer,
+        None => match cluster
+            .table()
+            .history_since(Timestamp::UNIX_EPOCH)
+            .await?
+            .iter()
+            .rfind(|it| it.subject == name)
+        {
+            Some(last) => {
+                format!("{name} was last {} {}: {}.", last.what, relative(last.at, now), last.why)
+            }
+            None => bail!(unknown(&snapshot, name)),
+        },
+    };
+    output::show(format, &json!({"subject": name, "answer": answer}), |_| answer.clone())
+}
+
+pub(super) fn answer(snapshot: &Snapshot, name: &str, now: Timestamp) -> Option<String> {
+    if let Ok(id) = fleet::find(&snapshot.nodes, name) {
+        return Some(of_node(snapshot.nodes.iter().find(|node| node.id() == id)?, snapshot, now));
+    }
+    // An array is listed under its first waiting task.
+    let array = |id: &str| id.split(['_', '.']).next().map(str::to_owned);
+    let line = snapshot
+        .report
+        .demand
+        .iter()
+        .find(|line| line.jobs.iter().any(|id| array(id) == array(name)))?;
+    let waits = snapshot.ledger.iter().flat_map(|ledger| &ledger.waiting);
+    let own =
+        waits.filter(|it| matches!(&it.need, Need::Jobs { shape, .. } if *shape == line.shape));
+    Some(match &own.collect::<Vec<_>>()[..] {
+        [] => format!("{name} has only just been seen, and the next plan will take it up."),
+        [only] => {
+            let retry =
+                only.why.retry_at().map(|time| format!("; next try {}", relative(time, now)));
+            format!("{name} waits: {}{}.", only.why, retry.unwrap_or_default())
+        }
+        several => format!(
+            "{name} is among these, in the scheduler's order. {}.",
+            join(several.iter().map(|it| sentence(it, now)), ". ")
+        ),
+    })
+}
+
+fn of_node(node: &Node, snapshot: &Snapshot, now: Timestamp) -> String {
+    let idle_since = snapshot.report.hosts.get(node.id()).and_then(|seen| seen.idle_since);
+    let pool = snapshot.applied.config.pools.get(&node.machine.pool);
+    let outlook = match pool
+        .zip(idle_since)
+        .filter(|_| node.status() == Status::Ready && !node.is_protected())
+    {
+        None => String::new(),
+        Some((pool, _)) if pool.idle_timeout == Limit::Never => {
+            " Its pool's idle_timeout is never.".to_owned()
+        }
+        Some((pool, since)) if pool.idle_timeout.end(since) > now => format!(
+            " Unless it is needed, it goes {}.",
+            relative(pool.idle_timeout.end(since), now)
+        ),
+        Some((pool, _)) => match (pool.min_nodes_at(now), pool.spare_nodes_at(now)) {
+            (0, 0) => " It is kept for work that waits.".to_owned(),
+            (least, spare) => {
+                format!(" Its pool keeps at least {}, and {spare} spare.", plural(least, "node"))
+            }
+        },
+    };
+    let cost = node
+        .price_per_hour
+        .filter(|_| node.machine.state.is_alive())
+        .map(|price| format!(", at {price} an hour"));
+    format!(
+        "{} is {}{}: {}.{outlook}",
+        node.id(),
+        node.status(),
+        cost.unwrap_or_default(),
+        nodes::reason(node, &snapshot.report, now)
+    )
+}
+
+fn unknown(snapshot: &Snapshot, name: &str) -> String {
+    let blocked = snapshot
+        .report
+        .blocked
+        .iter()
+        .map(|(why, jobs)| format!("{} ({why})", plural(*jobs, "job")));
+    let blocked = Some(join(blocked, ", "))
+        .filter(|list| !list.is_empty())
+        .map(|list| format!(", or be one that no node would help: {list}"));
+    format!(
+        "{name} is no node, and is not among the first ten waiting jobs of any shape. It may be running, be further back in a line that `headcount status` shows{}",
+        blocked.unwrap_or_default()
+    )
+}

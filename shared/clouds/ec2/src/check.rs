@@ -1,0 +1,134 @@
+//! What `doctor` wants to know of an account, beyond what looking up the stock shows.
+
+use std::collections::BTreeMap;
+
+use headcount_core::{
+    config::{CapacityType, Pool},
+    model::{Finding, Launch, Offer, Source, Stock},
+};
+
+use crate::{Ec2, block, error::Error, fleet::Order, texts};
+
+impl Ec2 {
+    pub(crate) async fn findings(
+        &self,
+        pool: &Pool,
+        stock: &Stock,
+        launch: &Launch,
+    ) -> Vec<Finding> {
+        let said = |result: Result<String, Error>| result.map_err(|error| error.message);
+        let mut findings = vec![
+            Finding::of(
+                "subnets",
+                said(self.addresses(pool).await),
+                "add a subnet, or lower max_nodes",
+            ),
+            Finding::of(
+                "dry-run launch",
+                said(self.dry_run(launch).await),
+                "mend the pool; a role or key of your own must be in the stack's NodeRoleArns or KmsKeyArns",
+            ),
+        ];
+        let mut smallest = BTreeMap::new();
+        for listing in &stock.listings {
+            if let Some(code) = quota_code(&listing.offer) {
+                let cpus = smallest.entry(code).or_insert(u64::MAX);
+                *cpus = listing.size.cpus.floor().min(*cpus);
+            }
+        }
+        for (code, cpus) in smallest {
+            let fix = format!("ask for more of {code} in Service Quotas, or lower max_nodes");
+            findings.push(Finding::of(
+                "quota",
+                said(self.quota(code, cpus * u64::from(pool.max_nodes)).await),
+                &fix,
+            ));
+        }
+        if pool.capacity_type.contains(&CapacityType::Spot) {
+            let role = aws_sdk_iam::Client::new(&self.aws)
+                .get_role()
+                .role_name("AWSServiceRoleForEC2Spot")
+                .send()
+                .await;
+            let fix =
+                "run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`";
+            findings.push(Finding::of(
+                "spot role",
+                said(role.map(|_| "it exists".to_owned()).map_err(Error::from)),
+                fix,
+            ));
+        }
+        findings
+    }
+
+    async fn addresses(&self, pool: &Pool) -> Result<String, Error> {
+        let reply = self
+            .client
+            .describe_subnets()
+            .set_subnet_ids(Some(texts(pool.machines().subnets())))
+            .send()
+            .await?;
+        let free: i64 = reply
+            .subnets()
+            .iter()
+            .filter_map(|it| it.available_ip_address_count)
+            .map(i64::from)
+            .sum();
+        let detail = format!("{free} free addresses, for up to {} nodes", pool.max_nodes);
+        if free < pool.max_nodes.into() { Err(Error::settings(detail)) } else { Ok(detail) }
+    }
+
+    async fn dry_run(&self, launch: &Launch) -> Result<String, Error> {
+        let nothing = || Error::settings("there is nothing to launch".into());
+        let Source::New { offers, blueprint, .. } = &launch.source else { return Err(nothing()) };
+        let first = offers.first().ok_or_else(nothing)?;
+        let order = Order {
+            launch,
+            offers,
+            count: 1,
+            whole: false,
+            blueprint,
+            aws: block(&blueprint.machines)?,
+        };
+        let template = self.ensure_template(blueprint, &first.instance_type).await?;
+        match self
+            .fleet_request(&order, first.capacity_type, template)
+            .dry_run(true)
+            .send()
+            .await
+            .map_err(Error::from)
+        {
+            Err(error) if error.code != "DryRunOperation" => Err(error),
+            _ => Ok(format!("{first} would be allowed")),
+        }
+    }
+
+    async fn quota(&self, code: &str, wanted: u64) -> Result<String, Error> {
+        let call = aws_sdk_servicequotas::Client::new(&self.aws)
+            .get_service_quota()
+            .service_code("ec2")
+            .quota_code(code);
+        let quota = call.send().await?.quota.and_then(|quota| quota.value).unwrap_or_default();
+        let detail =
+            format!("{code} allows {quota} vCPUs, and the full pool takes at least {wanted}");
+        if quota < u32::try_from(wanted).map_or(f64::MAX, f64::from) {
+            Err(Error::settings(detail))
+        } else {
+            Ok(detail)
+        }
+    }
+}
+
+/// None for the rarer families, which have quotas of their own.
+fn quota_code(offer: &Offer) -> Option<&'static str> {
+    let [on_demand, spot] =
+        match offer.instance_type.as_str().split(|c: char| c.is_ascii_digit()).next()? {
+            "a" | "c" | "d" | "h" | "i" | "im" | "is" | "m" | "r" | "t" | "z" => {
+                ["L-1216C47A", "L-34B43A08"]
+            }
+            "g" | "gr" | "vt" => ["L-DB2E81BA", "L-3819A6DF"],
+            "p" => ["L-417A185B", "L-7212CCBC"],
+            _ => return None,
+        };
+    Some(if offer.capacity_type == CapacityType::Spot { spot } else { on_demand })
+}

@@ -1,0 +1,58 @@
+//! Answering `doctor`.
+
+use super::Invocation;
+use crate::{
+    config::{Config, Pool},
+    model::{Applied, Checkup, Finding, Launch},
+    ports::Unknown,
+    table::together,
+    units::{PoolId, count, plural},
+};
+
+impl Invocation<'_> {
+    pub(super) async fn answer_checkup(self) -> Result<(), Unknown> {
+        let Some(asked) =
+            self.table().only::<Checkup>().await?.filter(|it| it.answered_at.is_none())
+        else {
+            return Ok(());
+        };
+        let Some(applied) = self.table().only::<Applied>().await? else { return Ok(()) };
+        let checks: Vec<_> = applied
+            .config
+            .pools
+            .iter()
+            .map(|(id, pool)| self.check(&applied.config, id, pool))
+            .collect();
+        let findings = together(checks).await.concat();
+        let answer =
+            Checkup { asked_at: asked.asked_at, answered_at: Some(self.clock.now()), findings };
+        self.table().replace(Some(&asked), answer).await.map(drop)
+    }
+
+    async fn check(self, config: &Config, id: &PoolId, pool: &Pool) -> Vec<Finding> {
+        let checks = async {
+            let cloud = self.cloud(&pool.machines().site()).await?;
+            let stock = cloud.stock(pool).await?;
+            let launch = Launch::sample(config, id, &stock, 1, self.clock.now());
+            let launch = launch.ok_or_else(|| Unknown("nothing is on offer".into()))?;
+            Ok((
+                plural(count(stock.listings.len()), "offer"),
+                cloud.check(pool, &stock, &launch).await,
+            ))
+        };
+        let (found, more) = match checks.await {
+            Ok((offers, more)) => (Ok(offers), more),
+            Err(Unknown(error)) => (Err(error), vec![]),
+        };
+        let first = Finding::of(
+            "machines",
+            found,
+            "mend the pool's image, subnets or types, or the rights on its cloud",
+        );
+        let named = |finding: Finding| Finding {
+            check: format!("pool {id}: {}", finding.check),
+            ..finding
+        };
+        [first].into_iter().chain(more).map(named).collect()
+    }
+}

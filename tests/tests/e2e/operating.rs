@@ -1,0 +1,81 @@
+//! The commands that need a stack.
+
+use anyhow::Result;
+use headcount_tests::{Cluster, Job, Kind};
+
+use crate::{on, policy};
+
+on!(doctor_names_each_fix_and_then_finds_all_well: command = Command);
+async fn doctor_names_each_fix_and_then_finds_all_well(kind: Kind) -> Result<()> {
+    let good = "cpu: {max_nodes: 4, capacity_type: [spot, on-demand]}";
+    let cluster =
+        Cluster::start(kind, &format!("{good}\nbad: {{max_nodes: 1, aws: {{image: ami-0bad}}}}"))
+            .await?;
+    cluster.faults(|faults| faults.on_demand_quota = Some(2));
+    let output = cluster.cloud.aws.command("headcount").arg("doctor").output().await?;
+    let said = String::from_utf8(output.stdout)?;
+    assert_eq!(output.status.code(), Some(3), "{said}");
+    let lines = [
+        "FAIL  pool bad: machines",
+        "FAIL  pool cpu: quota",
+        "FAIL  pool cpu: spot role",
+        "create-service-linked-role",
+        "ok    pool cpu: dry-run launch",
+    ];
+    assert!(lines.iter().all(|line| said.contains(line)), "{said}");
+
+    cluster.faults(|faults| faults.on_demand_quota = None);
+    cluster
+        .cloud
+        .aws
+        .aws(&[
+            "iam",
+            "create-role",
+            "--role-name",
+            "AWSServiceRoleForEC2Spot",
+            "--assume-role-policy-document",
+            "{}",
+        ])
+        .await?;
+    cluster.apply(good).await?;
+    cluster.invoke("reconcile").await?;
+    assert!(!cluster.headcount(&["doctor"]).await?.contains("FAIL"));
+    assert_eq!(cluster.launched(), 0);
+    policy::check_calls(&cluster, &["CreateFleet"]);
+    Ok(())
+}
+
+on!(an_agent_that_only_observes_says_what_it_would_do: command = Command);
+async fn an_agent_that_only_observes_says_what_it_would_do(kind: Kind) -> Result<()> {
+    let mut cluster = Cluster::start(kind, "cpu: {max_nodes: 4}").await?;
+    cluster.invoke("scale").await?;
+    cluster.kill_agent();
+    cluster.head.submit(Job { nodes: 2, ..Job::new("echo >>finished") }).await?;
+    let said = cluster
+        .head
+        .run("timeout 5 headcount agent --observe-only --allow-command 2>&1 || true")
+        .await?;
+    assert!(said.contains("launch 2 nodes in cpu"), "{said}");
+    assert_eq!(cluster.launched(), 0);
+
+    let unit = cluster
+        .head
+        .run("headcount agent install --allow-command --unit-dir . >/dev/null; cat *.service")
+        .await?;
+    assert!(
+        unit.contains(
+            r#"headcount" "agent" "--cluster" "local" "--region" "us-east-1" "--allow-command""#
+        ),
+        "{unit}"
+    );
+
+    cluster.start_agent()?;
+    cluster.until_lines("finished", 1).await?;
+    let id = cluster.json("nodes").await?[0]["instance_id"].as_str().unwrap().to_owned();
+    assert!(cluster.headcount(&["why", &id]).await?.contains("is ready, at $0.17 an hour"));
+    assert!(cluster.headcount(&["plan"]).await?.starts_with("Nothing to do."));
+    cluster.headcount(&["retire", &id]).await?;
+    let has_gone =
+        async || cluster.headcount(&["history", &id]).await.is_ok_and(|it| it.contains("gone"));
+    cluster.until("the retired node to go", has_gone).await
+}
