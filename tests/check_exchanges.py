@@ -55,7 +55,7 @@ def check_azure(exchanges):
     for package in ("compute", "network"):
         source = (resources.files(f"azure.mgmt.{package}") / "operations/_operations.py").read_text()
         for builder in source.split("\ndef build_")[1:]:
-            url, verb = re.search('_url = "(.*)"', builder), re.search('method="(\\w+)"', builder)
+            url, verb = re.search(r'_url = \(?\s*"(.*)"', builder), re.search('method="(\\w+)"', builder)
             if url and verb:
                 parameters = {"$skiptoken", *re.findall(r'_params\["(.*?)"\]', builder)}
                 routes[verb[1], re.sub("{.*?}", "[^/]+", url[1])] = package, parameters

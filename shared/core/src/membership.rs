@@ -150,8 +150,9 @@ fn is_surplus(node: &Node) -> bool {
 fn bury(node: &Node, facts: &Facts<'_>) -> Move {
     // A stopped node that answers has been started again, and the table has yet to hear.
     let restarted = |host: &Host| {
-        let is_as_registered = host.state == HostState::Closed || facts.manner == Manner::LeavesAtOnce;
-node.machine.state <= State::Stopped && is_as_registered && host.healthy
+        let is_as_registered =
+            host.state == HostState::Closed || facts.manner == Manner::LeavesAtOnce;
+        node.machine.state <= State::Stopped && is_as_registered && host.healthy
     };
     match (node.membership, facts.host) {
         (Membership::Left, Some(host)) if !restarted(host) => (Membership::Left, Some(Verb::Evict)),

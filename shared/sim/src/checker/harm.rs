@@ -45,9 +45,12 @@ impl World {
                 timeouts.map(|pool| pool.unhealthy_timeout).min().unwrap_or(Duration::minutes(10));
 
             let is_late = guest.boot.0 + Duration::minutes(4) < now;
-            let is_old = self.configs().filter_map(|it| it.pools.get(&pool)).any(|it| it.expire_after.end(guest.boot.0) <= now);
-let dossier = self.dossier(&id);
- dossier.troubled |= is_old || is_late && !dossier.joined;
+            let is_old = self
+                .configs()
+                .filter_map(|it| it.pools.get(&pool))
+                .any(|it| it.expire_after.end(guest.boot.0) <= now);
+            let dossier = self.dossier(&id);
+            dossier.troubled |= is_old || is_late && !dossier.joined;
             let is_news = works && !dossier.joined;
             dossier.joined |= works;
             dossier.troubled |= held || dossier.joined && !healthy;

@@ -20,7 +20,10 @@ impl World {
                 Promise::DyingIsNotCapacity
             };
             let waits = join(self.ledger().iter().flat_map(|ledger| &ledger.waiting), "; ");
-            return Some((promise, format!("job {} on {:?} never finished ({waits})", job.id, job.hosts)));
+            return Some((
+                promise,
+                format!("job {} on {:?} never finished ({waits})", job.id, job.hosts),
+            ));
         }
         let mut hosts =
             self.head.hosts.iter().filter(|(id, host)| host.boot.is_some() && counts(id));
