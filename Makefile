@@ -12,9 +12,11 @@ TOOLS := $(HEADCOUNT_TOOLS)
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 DIST := headcount-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 FUNCTIONS := scale track reconcile teardown
+LAMBDA := PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount-functions \
+	--output-format zip $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
 SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/* tests/bin/*
 
-.PHONY: help demo test soak lint up down deploy release dist build tools zips
+.PHONY: help demo test soak bench bench-planner lint up down deploy release dist build tools zips
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
@@ -32,14 +34,27 @@ test: build tools $(TOOLS)/ray/installed $(TOOLS)/clearml/installed $(TOOLS)/mod
 soak: ## Run SEEDS simulations, from FIRST_SEED on
 	cargo run --locked --release -p headcount-sim --bin soak -- $(SEEDS) $(FIRST_SEED)
 
+bench-planner: ## Time the planner
+	@cargo run -q --locked --release -p headcount-sim --bin bench-planner
+
+bench: build tools dist $(TOOLS)/ray/installed ## Run every benchmark, in about 40 minutes; or only CASES on the local cloud
+	@bash tests/machine/packages.sh slurm gridengine
+ifndef CASES
+	@$(MAKE) -s bench-planner
+	@RAY_USAGE_STATS_ENABLED=0 $(TOOLS)/ray/bin/python benches/ray_planner.py
+endif
+	@folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && tar -xzf target/$(DIST).tar.gz -C "$$folder" && \
+		$(LAMBDA) --bin bare --lambda-dir "$$folder/$(DIST)/target/lambda" && \
+		HEADCOUNT_RELEASE="$$folder/$(DIST)" $(BIN)/bench $(CASES)
+
 lint: $(TOOLS)/lint/installed $(TOOLS)/sam/installed ## Check formatting, and run every linter
 	cargo fmt --check
 	cargo clippy $(ALL) -- -D warnings
 	$(TOOLS)/bin/shellcheck $(SCRIPTS)
 	$(TOOLS)/bin/cfn-lint infra/template.yaml infra/head.yaml
-	$(TOOLS)/bin/ruff check --no-cache infra tests
-	$(TOOLS)/bin/ruff format --no-cache --line-length 100 --check infra tests
-	$(TOOLS)/bin/mypy --strict --cache-dir /dev/null infra/examples
+	$(TOOLS)/bin/ruff check --no-cache benches infra tests
+	$(TOOLS)/bin/ruff format --no-cache --line-length 100 --check benches infra tests
+	$(TOOLS)/bin/mypy --strict --cache-dir /dev/null --ignore-missing-imports benches infra/examples
 
 up: build tools ## Start the local cloud in the background
 	@$(BIN)/local-cloud up
@@ -48,8 +63,7 @@ down: ## End the local cloud, and forget its state
 	@if [ -x $(BIN)/local-cloud ]; then $(BIN)/local-cloud down; fi
 
 release: $(TOOLS)/lambda/installed ## Build the functions for Lambda, in target/lambda
-	PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount-functions \
-		--output-format zip --lambda-dir target/lambda $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
+	$(LAMBDA) $(FUNCTIONS:%=--bin %) --lambda-dir target/lambda
 
 dist: release ## Pack the command, the functions and the templates into one archive, in target
 	PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount \

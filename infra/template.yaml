@@ -75,7 +75,7 @@ Resources:
       TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
-  # Queues. Each hides a message for six times its function's timeout, as Lambda advises.
+  # Queues
 
   EventsQueue:
     Type: AWS::SQS::Queue
@@ -235,7 +235,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: [plan, launch, node, catalogue, checkup, history]
+                    dynamodb:LeadingKeys: [plan, launch, node, catalogue, checkup, stamp, history]
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt WakeQueue.Arn
@@ -375,7 +375,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: [node, history]
+                    dynamodb:LeadingKeys: [node, stamp, history]
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:GetQueueUrl, sqs:ChangeMessageVisibility]
                 Resource: !GetAtt EventsQueue.Arn
@@ -442,7 +442,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: [launch, node, catalogue, history]
+                    dynamodb:LeadingKeys: [launch, node, catalogue, stamp, history]
               - Effect: Allow
                 Action: [sqs:GetQueueUrl, sqs:SendMessage]
                 Resource: !GetAtt WakeQueue.Arn
@@ -624,7 +624,7 @@ Resources:
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringEquals:
-                dynamodb:LeadingKeys: [config, fleet, node, checkup, history]
+                dynamodb:LeadingKeys: [config, fleet, node, checkup, stamp, history]
           - Effect: Allow
             Action: [sqs:GetQueueUrl, sqs:SendMessage]
             Resource: !GetAtt WakeQueue.Arn

@@ -15,10 +15,11 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 DefMemPerCPU=500
 Licenses=solver:2
+MaxJobCount=30000
 # These machines' CPUs and memory are invented.
 SlurmdParameters=config_overrides
 CONF
-    cat "$HERE/../../infra/examples/slurm.conf" >>/etc/slurm/slurm.conf
+    sed 's/^MaxNodeCount=.*/MaxNodeCount=4096/' "$HERE/../../infra/examples/slurm.conf" >>/etc/slurm/slurm.conf
     echo "Name=gpu Type=t4 File=/run/gpu0" >/etc/slurm/gres.conf
     touch /etc/slurm/plugstack.conf
 

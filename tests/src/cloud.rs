@@ -27,7 +27,7 @@ impl LocalCloud {
     }
 
     /// With no stack: for tests that drive a scheduler and its machines themselves.
-    pub(crate) async fn undeployed(folder: &Path, scheduler: Kind) -> Result<Self> {
+    pub async fn undeployed(folder: &Path, scheduler: Kind) -> Result<Self> {
         Self::build(folder, Some(scheduler), false).await
     }
 

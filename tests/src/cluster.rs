@@ -56,8 +56,12 @@ impl Cluster {
     }
 
     pub async fn apply(&self, pools: &str) -> Result<String> {
+        self.apply_file(&self.head.cluster_file(pools)).await
+    }
+
+    pub async fn apply_file(&self, text: &str) -> Result<String> {
         let file = self.folder().join("cluster.yaml");
-        fs::write(&file, self.head.cluster_file(pools))?;
+        fs::write(&file, text)?;
         self.headcount(&["apply", "--yes", &file.to_string_lossy()]).await
     }
 

@@ -1,7 +1,6 @@
 //! The local cloud: MiniStack, our own EC2 endpoint, and machines in namespaces of their own.
 //! `make up`, `make demo` and the end-to-end tests all run on it.
 
-mod bench;
 pub mod clearml;
 mod cloud;
 mod cluster;
@@ -12,6 +11,7 @@ mod machine;
 mod ministack;
 mod process;
 pub mod rest;
+mod rig;
 
 use std::{
     io::Write,
@@ -19,14 +19,14 @@ use std::{
 };
 
 pub use crate::{
-    bench::Bench,
     clearml::ClearMlServer,
     cloud::LocalCloud,
     cluster::Cluster,
     head::{Head, Job, Kind},
     hypervisor::event,
     ministack::MiniStack,
-    process::{output, wait_for},
+    process::{Daemon, output, wait_for},
+    rig::Rig,
 };
 
 pub const CLUSTER: &str = "local";
@@ -61,4 +61,9 @@ pub fn binaries() -> PathBuf {
         .map(Path::to_owned)
         .next()
         .unwrap_or_default()
+}
+
+/// An unpacked `make dist` archive, to use in place of the checkout and its dev binaries.
+pub fn release() -> Option<PathBuf> {
+    std::env::var_os("HEADCOUNT_RELEASE").map(Into::into)
 }

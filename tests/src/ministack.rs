@@ -11,7 +11,9 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
 use tokio::{net::TcpStream, process::Command};
 
-use crate::{CLUSTER, REGION, binaries, checkout, output, process::Daemon, tools, wait_for};
+use crate::{
+    CLUSTER, REGION, binaries, checkout, output, process::Daemon, release, tools, wait_for,
+};
 
 const KEY: &str = "test";
 const STACK: &str = "headcount-local";
@@ -112,7 +114,7 @@ impl MiniStack {
         fs::copy(checkout().join("infra/template.yaml"), stage.join("infra/template.yaml"))?;
         std::os::unix::fs::symlink(binaries().join("lambda"), stage.join("target/lambda"))?;
         let mut sam = self.command("sam");
-        sam.current_dir(stage).env("SAM_CLI_POLL_DELAY", "0.5");
+        sam.current_dir(release().unwrap_or(stage)).env("SAM_CLI_POLL_DELAY", "0.5");
         sam.args(["deploy", "-t", "infra/template.yaml", "--stack-name", STACK, "--resolve-s3"]);
         sam.args([
             "--capabilities",
@@ -146,7 +148,8 @@ impl MiniStack {
 
     /// The folders with `headcount` and our tools, to go before the rest of `PATH`.
     pub fn path() -> String {
-        let folders = [binaries(), checkout().join("tests/bin"), tools().join("bin")];
+        let own = release().map_or_else(binaries, |folder| folder.join("bin"));
+        let folders = [own, checkout().join("tests/bin"), tools().join("bin")];
         headcount_core::units::join(folders.iter().map(|folder| folder.display()), ":")
     }
 }

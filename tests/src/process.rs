@@ -50,10 +50,10 @@ pub async fn wait_for<T>(
 }
 
 /// A background process, killed with its group when this is dropped.
-pub(crate) struct Daemon(pub(crate) Child);
+pub struct Daemon(pub(crate) Child);
 
 impl Daemon {
-    pub(crate) fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+    pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log)?;
         let command = command.stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log);
         let child = command.process_group(0).kill_on_drop(true).spawn();
@@ -64,7 +64,7 @@ impl Daemon {
         ))
     }
 
-    pub(crate) fn pid(&self) -> u32 {
+    pub fn pid(&self) -> u32 {
         self.0.id().unwrap_or(0)
     }
 }

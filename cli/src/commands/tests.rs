@@ -119,3 +119,15 @@ fn a_replay_adds_up_by_hand() {
     );
     insta::assert_snapshot!(simulate::render(&[simulate::Run { setting: None, results }]));
 }
+
+#[test]
+fn why_gives_the_forecast_that_keeps_a_node() {
+    let config = parse(&include_str!("../../../infra/examples/local.yaml").replace("30s", "auto"));
+    let mut sim = Sim::new(config, Dialect::Slurm, 1);
+    for _ in 0..3 {
+        sim.world().submit(1, &Work::cpus(4).lasting(Duration::minutes(1)));
+        sim.run(Duration::minutes(5)).unwrap();
+    }
+    let (snapshot, now) = (sim.snapshot(), sim.world().now);
+    insta::assert_snapshot!(why::answer(&snapshot, snapshot.nodes[0].id().as_str(), now).unwrap());
+}

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail};
 use headcount_core::{
-    model::{Need, Node, Status},
+    config::{IdleTimeout, Pool},
+    model::{Forecast, Need, Node, Status},
     plan::Snapshot,
     ports::Clock,
-    units::{Limit, join, plural},
+    units::{Duration, Limit, join, plural},
 };
 use headcount_store::SystemClock;
 use jiff::Timestamp;
@@ -69,25 +70,12 @@ pub(super) fn answer(snapshot: &Snapshot, name: &str, now: Timestamp) -> Option<
 fn of_node(node: &Node, snapshot: &Snapshot, now: Timestamp) -> String {
     let idle_since = snapshot.report.hosts.get(node.id()).and_then(|seen| seen.idle_since);
     let pool = snapshot.applied.config.pools.get(&node.machine.pool);
-    let outlook = match pool
-        .zip(idle_since)
-        .filter(|_| node.status() == Status::Ready && !node.is_protected())
-    {
-        None => String::new(),
-        Some((pool, _)) if pool.idle_timeout == Limit::Never => {
-            " Its pool's idle_timeout is never.".to_owned()
-        }
-        Some((pool, since)) if pool.idle_timeout.end(since) > now => format!(
-            " Unless it is needed, it goes {}.",
-            relative(pool.idle_timeout.end(since), now)
-        ),
-        Some((pool, _)) => match (pool.min_nodes_at(now), pool.spare_nodes_at(now)) {
-            (0, 0) => " It is kept for work that waits.".to_owned(),
-            (least, spare) => {
-                format!(" Its pool keeps at least {}, and {spare} spare.", plural(least, "node"))
-            }
-        },
-    };
+    let is_merely_idle = node.status() == Status::Ready && !node.is_protected();
+    let idle = pool.zip(idle_since).filter(|_| is_merely_idle);
+    let forecast = snapshot.ledger.as_ref().and_then(|it| it.forecasts.get(&node.machine.pool));
+    let outlook = idle
+        .map(|(pool, since)| format!(" {}", outlook(pool, forecast, since, now)))
+        .unwrap_or_default();
     let cost = node
         .price_per_hour
         .filter(|_| node.machine.state.is_alive())
@@ -99,6 +87,32 @@ fn of_node(node: &Node, snapshot: &Snapshot, now: Timestamp) -> String {
         cost.unwrap_or_default(),
         nodes::reason(node, &snapshot.report, now)
     )
+}
+
+fn outlook(
+    pool: &Pool,
+    forecast: Option<&Forecast>,
+    idle_since: Timestamp,
+    now: Timestamp,
+) -> String {
+    match (pool.idle_timeout, forecast, pool.min_nodes_at(now), pool.spare_nodes_at(now)) {
+        (IdleTimeout::Fixed(Limit::Never), ..) => "Its pool's idle_timeout is never.".to_owned(),
+        (IdleTimeout::Fixed(limit), ..) if limit.end(idle_since) > now => {
+            format!("Unless it is needed, it goes {}.", relative(limit.end(idle_since), now))
+        }
+        (IdleTimeout::Auto, Some(&Forecast { warm: Some((nodes, until)), boot_time, .. }), ..) => {
+            format!(
+                "By its pool's recent arrivals{}, {} worth keeping idle; if no job comes, fewer are {}.",
+                boot_time.map(|time| format!(" and boots of {}", time.rough())).unwrap_or_default(),
+                if nodes == 1 { "1 node is".to_owned() } else { format!("{nodes} nodes are") },
+                relative(until.max(now + Duration::seconds(1)), now),
+            )
+        }
+        (.., 0, 0) => "It is kept for work that waits.".to_owned(),
+        (.., least, spare) => {
+            format!("Its pool keeps at least {}, and {spare} spare.", plural(least, "node"))
+        }
+    }
 }
 
 fn unknown(snapshot: &Snapshot, name: &str) -> String {

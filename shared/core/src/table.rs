@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use crate::{
-    model::{Applied, Event, Fleet, Heartbeat, Launch, Ledger, Node, Report},
+    model::{Applied, Event, Fleet, Heartbeat, Launch, Ledger, Node, Report, Stamp},
     plan::Snapshot,
     ports::{Commit, Item, Key, Store, Stored, Unknown, Version, Write},
 };
@@ -23,6 +23,13 @@ impl<T> Deref for Read<T> {
 
     fn deref(&self) -> &T {
         &self.value
+    }
+}
+
+impl<T> Read<T> {
+    /// For a snapshot that is made up rather than read.
+    pub fn unstored(value: T) -> Self {
+        Self { value: Arc::new(value), version: Version(Arc::default()) }
     }
 }
 
@@ -168,8 +175,23 @@ impl Table<'_> {
         }
     }
 
-    /// A lost wake-up is made good by the schedule.
-    pub(crate) async fn wake(self) {
+    /// Tells the agent what to read again. If that is lost, it does so within a minute.
+    pub(crate) async fn stamp(self, changes: bool, deadline: bool) {
+        let count = |stamp: Option<&Stamp>| {
+            let stamp = stamp.copied().unwrap_or_default();
+            let changes = stamp.changes.wrapping_add(changes.into());
+            Some(Stamp { changes, deadlines: stamp.deadlines.wrapping_add(deadline.into()) })
+        };
+        if (changes || deadline)
+            && let Err(error) = async { self.update(self.only().await?, count).await }.await
+        {
+            tracing::warn!(%error, "could not tell the agent");
+        }
+    }
+
+    /// Tells the agent and `scale` of a change. A lost wake-up is made good by the schedule.
+    pub(crate) async fn announce(self) {
+        self.stamp(true, false).await;
         if let Err(error) = self.0.wake().await {
             tracing::warn!(%error, "could not wake scale");
         }

@@ -61,6 +61,7 @@ impl Shell {
         also_fine: i32,
     ) -> Result<String, Unknown> {
         let name = words.iter().take(2).copied().collect::<Vec<_>>().join(" ");
+        tracing::debug!(name, "running");
         let failed = |error: std::io::Error| Unknown::because(&format!("running `{name}`"), &error);
         let mut words = self.prefix.iter().map(String::as_str).chain(words.iter().copied());
         let mut command = Command::new(words.next().unwrap_or_default());

@@ -9,6 +9,7 @@ mod checker;
 pub mod contract;
 mod guest;
 pub mod head;
+pub mod large;
 mod link;
 mod rates;
 pub mod region;

@@ -109,7 +109,10 @@ impl Sim {
                 invoke(&link, INVOCATION_TIMEOUT, async |it| it.scale().await).await;
             }),
             Trigger::Reconcile => tasks.spawn_local(async move {
-                invoke(&link, INVOCATION_TIMEOUT, async |it| it.reconcile().await).await;
+                invoke(&link, INVOCATION_TIMEOUT, async |it| {
+                    it.reconcile(&Table(it.store).all().await?).await
+                })
+                .await;
             }),
             Trigger::Track => tasks.spawn_local(track(link)),
             Trigger::Agent => tasks.spawn_local(keep_agent(link.of(Caller::Agent))),

@@ -57,6 +57,8 @@ pub struct World {
     pub page_size: usize,
     /// How many calls the cloud has had.
     pub cloud_calls: u32,
+    /// How often the agent has read all the nodes.
+    pub agent_listings: u32,
     /// Whether every write goes through its stored form, which is slow.
     pub(crate) encodes_items: bool,
     pub(crate) rng: Rng,
@@ -87,6 +89,7 @@ impl World {
             skew: SignedDuration::ZERO,
             page_size: 30,
             cloud_calls: 0,
+            agent_listings: 0,
             encodes_items: true,
             rng: Rng::with_seed(seed),
             table: BTreeMap::new(),

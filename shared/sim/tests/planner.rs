@@ -7,7 +7,6 @@ use headcount_core::{
     config::Config,
     model::{Demand, Launch, Node, Report, Source, Spread},
     plan::{Plan, Snapshot, plan},
-    ports::Version,
     table::Read,
     units::{Dollars, Duration, PoolId, count},
 };
@@ -65,24 +64,20 @@ pools:
     })
 }
 
-fn read<T>(value: T) -> Read<T> {
-    Read { value: Arc::new(value), version: Version("applied".into()) }
-}
-
 /// The table just after the commit and the intents, before any machine has answered.
 fn applied(mut snapshot: Snapshot, plan: Plan) -> Snapshot {
     snapshot.launches.retain(|launch| !plan.settled.contains(&launch.id));
-    snapshot.launches.extend(plan.launches.into_iter().map(read));
+    snapshot.launches.extend(plan.launches.into_iter().map(Read::unstored));
     for node in &mut snapshot.nodes {
         if let Some(&intent) = plan.intents.get(node.id()) {
-            *node = read(Node {
+            *node = Read::unstored(Node {
                 intent,
                 intent_generation: plan.ledger.generation,
                 ..Node::clone(node)
             });
         }
     }
-    Snapshot { ledger: Some(read(plan.ledger)), ..snapshot }
+    Snapshot { ledger: Some(Read::unstored(plan.ledger)), ..snapshot }
 }
 
 #[test]

@@ -106,58 +106,83 @@ impl DynamoStore {
         }
     }
 
-    /// A transaction costs double, so a lone write goes without.
-    async fn write_one(&self, write: &Write, version: &Version) -> Result<bool, Unknown> {
-        let (condition, values) = condition(write, version);
+    async fn get_part(&self, key: &Key) -> Result<Option<Attributes>, Unknown> {
+        let call = self.dynamodb.get_item().table_name(&self.table).set_key(Some(item::key(key)));
+        let reply = call.consistent_read(true).send().await;
+        Ok(reply.map_err(|error| self.failure("reading the table", &error))?.item)
+    }
+
+    /// One for each item that the write touches. Only the first has a condition.
+    fn actions(&self, write: &Write, version: &Version) -> Result<Vec<TransactWriteItem>, Unknown> {
+        let mut condition = Some(condition(write, version));
+        macro_rules! build {
+            ($action:expr) => {{
+                let (expression, values) = condition.take().unzip();
+                ($action
+                    .table_name(&self.table)
+                    .set_condition_expression(expression.map(str::to_owned)))
+                .set_expression_attribute_values(values)
+                .build()
+                .map_err(|error| Unknown::because("building a write", &error))?
+            }};
+        }
+        match write {
+            Write::Put { record, .. } => {
+                let put = |item| {
+                    Ok(TransactWriteItem::builder()
+                        .put(build!(Put::builder().set_item(Some(item))))
+                        .build())
+                };
+                item::encode(record, version)?.into_iter().map(put).collect()
+            }
+            Write::Delete { key, .. } => {
+                let delete = build!(Delete::builder().set_key(Some(item::key(key))));
+                Ok(vec![TransactWriteItem::builder().delete(delete).build()])
+            }
+        }
+    }
+
+    /// Returns whether every condition held.
+    async fn write(
+        &self,
+        mut actions: Vec<TransactWriteItem>,
+        version: &Version,
+    ) -> Result<bool, Unknown> {
         let lost = |code: Option<&str>| {
             matches!(code, Some("ConditionalCheckFailedException" | "TransactionConflictException"))
         };
         macro_rules! send {
-            ($call:expr) => {{
-                let call = $call.table_name(&self.table).condition_expression(condition);
-                match call.set_expression_attribute_values(Some(values)).send().await {
+            ($call:expr, $action:ident) => {{
+                let call = $call
+                    .table_name(&self.table)
+                    .set_condition_expression($action.condition_expression);
+                match call
+                    .set_expression_attribute_values($action.expression_attribute_values)
+                    .send()
+                    .await
+                {
                     Ok(_) => Ok(true),
                     Err(error) if lost(error.code()) => Ok(false),
                     Err(error) => Err(self.failure("writing to the table", &error)),
                 }
             }};
         }
-        match write {
-            Write::Put { record, .. } => {
-                send!(self.dynamodb.put_item().set_item(Some(item::encode(record, version)?)))
+        // A transaction costs double, so a lone write goes without.
+        match if actions.len() == 1 { actions.pop() } else { None } {
+            Some(TransactWriteItem { put: Some(put), .. }) => {
+                send!(self.dynamodb.put_item().set_item(Some(put.item)), put)
             }
-            Write::Delete { key, .. } => {
-                send!(self.dynamodb.delete_item().set_key(Some(item::key(key))))
+            Some(TransactWriteItem { delete: Some(delete), .. }) => {
+                send!(self.dynamodb.delete_item().set_key(Some(delete.key)), delete)
             }
-        }
-    }
-
-    async fn write_all(&self, writes: &[Write], version: &Version) -> Result<bool, Unknown> {
-        let mut call = self.dynamodb.transact_write_items().client_request_token(&*version.0);
-        for write in writes {
-            let (condition, values) = condition(write, version);
-            macro_rules! build {
-                ($action:expr) => {
-                    ($action.table_name(&self.table).condition_expression(condition))
-                        .set_expression_attribute_values(Some(values))
-                        .build()
-                        .map_err(|error| Unknown::because("building a transaction", &error))?
-                };
-            }
-            let action = TransactWriteItem::builder();
-            let action = match write {
-                Write::Put { record, .. } => action
-                    .put(build!(Put::builder().set_item(Some(item::encode(record, version)?)))),
-                Write::Delete { key, .. } => {
-                    action.delete(build!(Delete::builder().set_key(Some(item::key(key)))))
+            _ => {
+                let call = self.dynamodb.transact_write_items().client_request_token(&*version.0);
+                match call.set_transact_items(Some(actions)).send().await {
+                    Ok(_) => Ok(true),
+                    Err(error) if error.as_service_error().is_some_and(is_conflict) => Ok(false),
+                    Err(error) => Err(self.failure("committing to the table", &error)),
                 }
-            };
-            call = call.transact_items(action.build());
-        }
-        match call.send().await {
-            Ok(_) => Ok(true),
-            Err(error) if error.as_service_error().is_some_and(is_conflict) => Ok(false),
-            Err(error) => Err(self.failure("committing to the table", &error)),
+            }
         }
     }
 }
@@ -188,10 +213,18 @@ fn is_conflict(error: &TransactWriteItemsError) -> bool {
 #[async_trait]
 impl Store for DynamoStore {
     async fn get(&self, key: &Key) -> Result<Option<Item>, Unknown> {
-        let call = self.dynamodb.get_item().table_name(&self.table).set_key(Some(item::key(key)));
-        let reply = call.consistent_read(true).send().await;
-        let reply = reply.map_err(|error| self.failure("reading the table", &error))?;
-        reply.item.map(|attributes| item::decode(key.kind, attributes)).transpose()
+        const ATTEMPTS: usize = 4;
+        for _ in 0..ATTEMPTS {
+            let Some(first) = self.get_part(key).await? else { return Ok(None) };
+            let mut rest = vec![];
+            for part in 1..item::parts(&first) {
+                rest.push(self.get_part(&item::part_key(key, part)).await?.unwrap_or_default());
+            }
+            if rest.iter().all(|part| part.get("version") == first.get("version")) {
+                return item::decode(key.kind, first, &rest).map(Some);
+            }
+        }
+        Err(Unknown(format!("the {} item kept changing while it was being read", key.kind)))
     }
 
     async fn list(&self, kind: Kind, from: &str) -> Result<Vec<Item>, Unknown> {
@@ -209,17 +242,18 @@ impl Store for DynamoStore {
         while let Some(attributes) = stream.next().await {
             let attributes =
                 attributes.map_err(|error| self.failure("reading the table", &error))?;
-            items.push(item::decode(kind, attributes)?);
+            items.push(item::decode(kind, attributes, &[])?);
         }
         Ok(items)
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<Commit, Unknown> {
         let version = Version(uuid::Uuid::new_v4().simple().to_string().into());
-        let written = match &writes[..] {
-            [write] => self.write_one(write, &version).await?,
-            writes => self.write_all(writes, &version).await?,
-        };
+        let mut actions = vec![];
+        for write in &writes {
+            actions.extend(self.actions(write, &version)?);
+        }
+        let written = self.write(actions, &version).await?;
         Ok(if written { Commit::Done(version) } else { Commit::Conflict })
     }
 

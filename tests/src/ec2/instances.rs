@@ -6,7 +6,7 @@ use headcount_core::{
     model::{End, State as Life},
     units::NodeId,
 };
-use headcount_sim::region::{Instance, Phase, Refused};
+use headcount_sim::region::{Action, Instance, Phase, Refused};
 use jiff::Timestamp;
 
 use super::{
@@ -73,6 +73,7 @@ pub(super) fn describe(state: &mut State, query: &Query) -> Result<Xml, Refused>
     if asked.is_some_and(|size| !(5..=1000).contains(&size)) || ids.len() > 1000 {
         return Err(invalid("MaxResults is from 5 to 1000, and there are at most 1000 ids"));
     }
+    state.region.throttle(Action::Describe, 0, Timestamp::now())?;
     let visible: Vec<_> = state.region.describe(Timestamp::now(), 1.0).collect();
     if let Some(id) = ids.iter().find(|id| visible.iter().all(|(it, _)| it.id.as_str() != **id)) {
         return Err(not_found(id));

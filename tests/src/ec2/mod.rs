@@ -7,7 +7,10 @@ mod launch;
 mod query;
 mod templates;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::Instant,
+};
 
 use anyhow::Result;
 use axum::{
@@ -40,6 +43,7 @@ pub struct State {
 pub struct Call {
     /// The Lambda function that made it, if one did.
     pub function: Option<String>,
+    pub at: Instant,
     pub action: String,
     pub query: Query,
     /// What IAM would check it against.
@@ -109,6 +113,7 @@ async fn serve(Shared(endpoint): Shared<Endpoint>, headers: HeaderMap, body: Byt
     let accesses = access::needed(&state, &action, &query);
     let call = Call {
         function: function.map(str::to_owned),
+        at: Instant::now(),
         action: action.clone(),
         query: query.clone(),
         accesses,
@@ -123,7 +128,8 @@ async fn serve(Shared(endpoint): Shared<Endpoint>, headers: HeaderMap, body: Byt
             (StatusCode::OK, xml().child(&format!("{action}Response"), &body))
         }
         Err(Refused(code, message)) => {
-            let is_ours = code.starts_with("Internal") || code == "InsufficientInstanceCapacity";
+            let is_ours = code.starts_with("Internal")
+                || matches!(code, "InsufficientInstanceCapacity" | "RequestLimitExceeded");
             let error = xml().child("Error", &xml().text("Code", code).text("Message", message));
             let body =
                 xml().child("Response", &xml().child("Errors", &error).text("RequestID", "local"));

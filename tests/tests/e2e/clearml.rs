@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use headcount_core::{model::State, ports::Verb};
-use headcount_tests::{Bench, ClearMlServer, Cluster, Job, Kind, wait_for};
+use headcount_tests::{ClearMlServer, Cluster, Job, Kind, Rig, wait_for};
 use serde_json::{Value, json};
 
 use crate::{demand::join_node, on};
@@ -144,12 +144,12 @@ async fn a_lingering_worker_holds_up_no_launch_and_its_task_is_requeued_once(
 
 on!(a_task_popped_by_a_worker_that_then_died_is_queued_again: clearml = ClearMl);
 async fn a_task_popped_by_a_worker_that_then_died_is_queued_again(kind: Kind) -> Result<()> {
-    let bench = Bench::start(kind, "cpu: {max_nodes: 1}").await?;
+    let rig = Rig::start(kind, "cpu: {max_nodes: 1}").await?;
     let node = [headcount_core::ports::Member::stray("i-1".into())];
-    bench.scheduler.apply(Verb::Open, &node).await;
-    bench.head.submit(Job { tasks: 2, ..Job::new("true") }).await?;
+    rig.scheduler.apply(Verb::Open, &node).await;
+    rig.head.submit(Job { tasks: 2, ..Job::new("true") }).await?;
     {
-        let records = &mut *bench.head.clearml.records();
+        let records = &mut *rig.head.clearml.records();
         let queue = json!({"queue": records.queues.values().find(|it| it["name"] == "batch").unwrap()["id"]});
         records
             .call(
@@ -164,9 +164,9 @@ async fn a_task_popped_by_a_worker_that_then_died_is_queued_again(kind: Kind) ->
             .unwrap();
     }
     for _ in 0..2 {
-        assert!(bench.scheduler.apply(Verb::Evict, &node).await.is_empty());
+        assert!(rig.scheduler.apply(Verb::Evict, &node).await.is_empty());
     }
-    assert_eq!(bench.head.clearml.records().enqueued.values().collect::<Vec<_>>(), [&2, &2]);
+    assert_eq!(rig.head.clearml.records().enqueued.values().collect::<Vec<_>>(), [&2, &2]);
     Ok(())
 }
 
@@ -176,15 +176,13 @@ async fn docker_mode_runs_the_task_in_the_pools_image(kind: Kind) -> Result<()> 
     let docker = r"printf '#!/bin/sh\necho Docker version 28.2.2\necho $* >>/var/log/docker\n' >/run/docker; chmod +x /run/docker";
     let env = json!({"CLEARML_DOCKER_IMAGE": "example/image:1"});
     let commands = json!([docker, "mkdir /run/bin; mv /run/docker /run/bin/"]);
-    let bench = Bench::start(
-        kind,
-        &format!("cpu: {{max_nodes: 1, env: {env}, setup_commands: {commands}}}"),
-    )
-    .await?;
-    let [node] = join_node(&bench, "cpu").await?;
-    bench.head.submit(Job::new("true")).await?;
+    let rig =
+        Rig::start(kind, &format!("cpu: {{max_nodes: 1, env: {env}, setup_commands: {commands}}}"))
+            .await?;
+    let [node] = join_node(&rig, "cpu").await?;
+    rig.head.submit(Job::new("true")).await?;
     let has_run = async || {
-        let log = std::fs::read_to_string(bench.disk(&node.id).join("var/log/docker")).ok()?;
+        let log = std::fs::read_to_string(rig.disk(&node.id).join("var/log/docker")).ok()?;
         log.lines()
             .any(|line| line.starts_with("run ") && line.contains(" example/image:1 "))
             .then_some(())

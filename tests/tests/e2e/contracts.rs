@@ -2,12 +2,18 @@
 
 use anyhow::Result;
 use headcount_core::{
-    model::{End, Event},
-    ports::Member,
+    config::MAX_NODES,
+    model::{Applied, End, Event, Report},
+    plan::plan,
+    ports::{Commit, MAX_WRITES, Member, Record, Store, Write},
+    table::Table,
 };
-use headcount_sim::contract::{self, Surroundings};
+use headcount_sim::{
+    contract::{self, Surroundings},
+    large,
+};
 use headcount_store::{DynamoStore, SystemClock};
-use headcount_tests::{Bench, CLUSTER, Job, Kind, LocalCloud};
+use headcount_tests::{CLUSTER, Job, Kind, LocalCloud, Rig};
 use jiff::Timestamp;
 
 use crate::{on, template::template};
@@ -39,14 +45,64 @@ async fn dynamodb_keeps_the_contract_and_history_has_the_ttl_attribute() -> Resu
     Ok(())
 }
 
-on!(a_scheduler_keeps_the_contract: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command);
-async fn a_scheduler_keeps_the_contract(kind: Kind) -> Result<()> {
-    let bench = Bench::start(kind, "cpu: {max_nodes: 4}").await?;
-    contract::scheduler(&*bench.scheduler, &SystemClock, &Real(&bench)).await;
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn the_table_holds_a_cluster_at_the_ceiling() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let cloud = LocalCloud::start(folder.path(), None).await?;
+    let store = DynamoStore::new(&cloud.aws.sdk_config(), &CLUSTER.parse().unwrap());
+    let (table, large) = (Table(&store), large::crowded(MAX_NODES.into(), 1_000_000, 1000));
+    // They would act on these made-up nodes.
+    for function in ["scale", "reconcile"] {
+        cloud
+            .aws
+            .aws(&[
+                "lambda",
+                "delete-function",
+                "--function-name",
+                &format!("headcount-local-{function}"),
+            ])
+            .await?;
+    }
+
+    for nodes in large.nodes.chunks(MAX_WRITES) {
+        let puts = nodes
+            .iter()
+            .map(|node| Write::Put { record: Record::Node(node.value.clone()), expect: None });
+        assert_ne!(store.commit(puts.collect()).await?, Commit::Conflict);
+    }
+    let ledger = plan(&large, large::NOW).unwrap().ledger;
+    table.replace(None, ledger.clone()).await?.unwrap();
+    table.replace(None, Applied::clone(&large.applied)).await?.unwrap();
+    let report = table.replace(None, Report::clone(&large.report)).await?.unwrap();
+
+    let read = table.snapshot().await?.unwrap();
+    assert!(read.nodes.iter().map(|it| &it.value).eq(large.nodes.iter().map(|it| &it.value)));
+    assert!(read.report == large.report && *read.ledger.unwrap() == ledger);
+    let key = r#"{"pk": {"S": "report"}, "sk": {"S": "current#1"}}"#;
+    let part = cloud
+        .aws
+        .aws(&["dynamodb", "get-item", "--table-name", "headcount-local", "--key", key])
+        .await?;
+    assert!(
+        part["Item"]["gzip"].is_object(),
+        "the report fits in one item, so parts are not tested"
+    );
+
+    // The part that a larger report left behind is no longer read, and a stale write changes none.
+    table.replace(Some(&report), Report::default()).await?.unwrap();
+    assert!(table.replace(Some(&report), Report::clone(&large.report)).await?.is_none());
+    assert_eq!(*table.only::<Report>().await?.unwrap(), Report::default());
     Ok(())
 }
 
-struct Real<'a>(&'a Bench);
+on!(a_scheduler_keeps_the_contract: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command);
+async fn a_scheduler_keeps_the_contract(kind: Kind) -> Result<()> {
+    let rig = Rig::start(kind, "cpu: {max_nodes: 4}").await?;
+    contract::scheduler(&*rig.scheduler, &SystemClock, &Real(&rig)).await;
+    Ok(())
+}
+
+struct Real<'a>(&'a Rig);
 
 impl Surroundings for Real<'_> {
     async fn launch(&self) -> Member {

@@ -6,7 +6,7 @@ use headcount_core::{
     ports::{Member, Verb, View},
     units::join,
 };
-use headcount_tests::{Bench, Kind, wait_for};
+use headcount_tests::{Kind, Rig, wait_for};
 
 use crate::on;
 
@@ -28,37 +28,34 @@ pub(crate) fn demand(view: &View) -> String {
 
 /// Submits each alone, and compares what the adapter makes of it once the scheduler has had a look.
 pub(crate) async fn check(
-    bench: &Bench,
+    rig: &Rig,
     submit: &str,
     cancel: &str,
     cases: &[(&str, &str)],
 ) -> Result<()> {
     let mut wrong = vec![];
     for (options, expected) in cases {
-        bench.head.run(&submit.replace("OPTIONS", options)).await?;
+        rig.head.run(&submit.replace("OPTIONS", options)).await?;
         let mut seen = String::new();
         let settles = wait_for("the demand", 20, async || {
-            seen = bench
-                .scheduler
-                .observe(&[])
-                .await
-                .map_or_else(|error| error.0, |view| demand(&view));
+            seen =
+                rig.scheduler.observe(&[]).await.map_or_else(|error| error.0, |view| demand(&view));
             (seen == *expected).then_some(())
         });
         if settles.await.is_err() {
             wrong.push(format!("{options}: {seen}"));
         }
-        bench.head.run(cancel).await?;
+        rig.head.run(cancel).await?;
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     Ok(())
 }
 
-pub(crate) async fn join_node(bench: &Bench, pool: &str) -> Result<[Member; 1]> {
-    let node = [bench.launch(pool)];
+pub(crate) async fn join_node(rig: &Rig, pool: &str) -> Result<[Member; 1]> {
+    let node = [rig.launch(pool)];
     let is_open = async || {
-        bench.scheduler.apply(Verb::Open, &node).await;
-        let host = bench.scheduler.observe(&node).await.ok()?.hosts.remove(&node[0].id)?;
+        rig.scheduler.apply(Verb::Open, &node).await;
+        let host = rig.scheduler.observe(&node).await.ok()?.hosts.remove(&node[0].id)?;
         (host.state == HostState::Open && host.healthy).then_some(())
     };
     wait_for("a node to join", 120, is_open).await?;
@@ -67,7 +64,7 @@ pub(crate) async fn join_node(bench: &Bench, pool: &str) -> Result<[Member; 1]> 
 
 on!(sbatch_options_become_shapes: slurm = Slurm);
 async fn sbatch_options_become_shapes(kind: Kind) -> Result<()> {
-    let bench = Bench::start(kind, POOLS).await?;
+    let rig = Rig::start(kind, POOLS).await?;
     let cases = [
         ("", "1 of cpus=1 memory_mib=500 in batch"),
         ("-c 4 --mem=6G", "1 of cpus=4 memory_mib=6144 in batch"),
@@ -90,22 +87,18 @@ async fn sbatch_options_become_shapes(kind: Kind) -> Result<()> {
             "1 blocked: Dependency; 1 blocked: JobHeldUser",
         ),
     ];
-    check(&bench, "sbatch -o /dev/null OPTIONS --wrap true", "scancel -u root", &cases).await?;
+    check(&rig, "sbatch -o /dev/null OPTIONS --wrap true", "scancel -u root", &cases).await?;
 
     // A GPU job runs on a GPU node, and a host of the user's own is room but never ours.
-    let node = join_node(&bench, "gpu").await?;
-    bench.head.run("sbatch -W -o out --gres=gpu:1 --wrap 'echo $CUDA_VISIBLE_DEVICES'").await?;
-    assert_eq!(bench.head.lines("out"), ["0"]);
-    bench
-        .head
-        .run(
-            "setsid slurmd -Z -N bench --conf 'CPUs=2 RealMemory=1000 Feature=cpu' >/dev/null 2>&1",
-        )
+    let node = join_node(&rig, "gpu").await?;
+    rig.head.run("sbatch -W -o out --gres=gpu:1 --wrap 'echo $CUDA_VISIBLE_DEVICES'").await?;
+    assert_eq!(rig.head.lines("out"), ["0"]);
+    rig.head
+        .run("setsid slurmd -Z -N desk --conf 'CPUs=2 RealMemory=1000 Feature=cpu' >/dev/null 2>&1")
         .await?;
-    bench.scheduler.apply(Verb::Evict, &[Member::stray("bench".into())]).await;
-    let is_listed = async || {
-        bench.scheduler.observe(&node).await.ok().filter(|view| view.other_hosts.len() == 1)
-    };
+    rig.scheduler.apply(Verb::Evict, &[Member::stray("desk".into())]).await;
+    let is_listed =
+        async || rig.scheduler.observe(&node).await.ok().filter(|view| view.other_hosts.len() == 1);
     let view = wait_for("the user's host", 60, is_listed).await?;
     assert_eq!(view.other_hosts[0].free.to_string(), "cpus=2 memory_mib=1000");
     assert_eq!(
@@ -117,13 +110,13 @@ async fn sbatch_options_become_shapes(kind: Kind) -> Result<()> {
 
 on!(qsub_options_become_shapes: grid_engine = GridEngine);
 async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
-    let bench = Bench::start(kind, POOLS).await?;
+    let rig = Rig::start(kind, POOLS).await?;
     let set_up = "qconf -sc | sed -E 's/^h_vmem .*/h_vmem h_vmem MEMORY <= YES YES 0 0/' >complexes
         echo 'solver solver INT <= YES YES 0 0' >>complexes
         echo 'exclusive excl BOOL EXCL YES YES 0 1000' >>complexes
         qconf -Mc complexes
         qconf -mattr exechost complex_values solver=4 global";
-    bench.head.run(set_up).await?;
+    rig.head.run(set_up).await?;
     let cases = [
         ("", "1 of cpus=1"),
         ("-q batch", "1 of cpus=1 in batch"),
@@ -141,26 +134,26 @@ async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
         ("-h", "1 blocked: a hold or a dependency"),
         ("-a 203701010000", "1 blocked: its begin time"),
     ];
-    check(&bench, "qsub -b y -o /dev/null -j y OPTIONS true", "qdel -u root", &cases).await?;
+    check(&rig, "qsub -b y -o /dev/null -j y OPTIONS true", "qdel -u root", &cases).await?;
 
     // A job in error is no demand, and a host without our mark is never touched.
-    let node = join_node(&bench, "gpu").await?;
+    let node = join_node(&rig, "gpu").await?;
     check(
-        &bench,
+        &rig,
         "qsub -b y OPTIONS true",
         "qdel -u root",
         &[("-o /no/such/file", "1 blocked: an error")],
     )
     .await?;
-    bench.head.run("qconf -aattr queue hostlist head batch").await?;
+    rig.head.run("qconf -aattr queue hostlist head batch").await?;
     for verb in [Verb::Close, Verb::Evict] {
         let impostor =
             Member { address: Some([10, 77, 0, 1].into()), ..Member::stray("head".into()) };
-        assert!(bench.scheduler.apply(verb, &[impostor, node[0].clone()]).await.is_empty());
+        assert!(rig.scheduler.apply(verb, &[impostor, node[0].clone()]).await.is_empty());
     }
-    assert_eq!(bench.head.hosts().await?, ["head"]);
+    assert_eq!(rig.head.hosts().await?, ["head"]);
     let left =
-        bench.head.run("qconf -sq batch; qconf -sh; qconf -shgrp @headcount-local.gpu").await?;
+        rig.head.run("qconf -sq batch; qconf -sh; qconf -shgrp @headcount-local.gpu").await?;
     assert!(!left.contains("ip-") && !left.contains("headcount-closed"), "{left}");
     Ok(())
 }

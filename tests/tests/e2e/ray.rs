@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use headcount_core::ports::{Setback, Verb};
-use headcount_tests::{Bench, Cluster, Job, Kind, wait_for};
+use headcount_tests::{Cluster, Job, Kind, Rig, wait_for};
 
 use crate::{
     demand::{check, join_node},
@@ -15,9 +15,8 @@ const POOLS: &str = "cpu: {max_nodes: 4, features: [disk=ssd], resources: {licen
 /// Has the driver hold on to what an expression gives, in place of what it held before.
 const KEEP: &str = "rm -f wish.done; cat >new <<'END'\nOPTIONS\nEND\nmv new wish; timeout 60 sh -c 'until [ -e wish.done ]; do sleep 0.1; done'";
 
-async fn start_driver(bench: &Bench) -> Result<()> {
-    bench
-        .head
+async fn start_driver(rig: &Rig) -> Result<()> {
+    rig.head
         .run(": >wish; drive keep wish >>/var/log/drivers.log 2>&1 </dev/null &")
         .await
         .map(drop)
@@ -25,8 +24,8 @@ async fn start_driver(bench: &Bench) -> Result<()> {
 
 on!(tasks_actors_and_placement_groups_become_shapes: ray = Ray);
 async fn tasks_actors_and_placement_groups_become_shapes(kind: Kind) -> Result<()> {
-    let bench = Bench::start(kind, POOLS).await?;
-    start_driver(&bench).await?;
+    let rig = Rig::start(kind, POOLS).await?;
+    start_driver(&rig).await?;
     let cases = [
         ("[run.remote('') for _ in range(2000)]", "2000 of cpus=1"),
         (
@@ -51,19 +50,19 @@ async fn tasks_actors_and_placement_groups_become_shapes(kind: Kind) -> Result<(
         ("request(num_cpus=12)", "room for 12 of cpus=1"),
         ("request(bundles=[{'GPU': 1}])", "room for 1 of gpus=1"),
     ];
-    check(&bench, KEEP, &KEEP.replace("OPTIONS", ""), &cases).await?;
+    check(&rig, KEEP, &KEEP.replace("OPTIONS", ""), &cases).await?;
 
     // The newer autoscaler has `request_resources` kept in another place.
-    bench.head.run("stop_scheduler; export RAY_enable_autoscaler_v2=1; start_scheduler").await?;
-    start_driver(&bench).await?;
-    check(&bench, KEEP, "true", &[("request(num_cpus=7)", "room for 7 of cpus=1")]).await
+    rig.head.run("stop_scheduler; export RAY_enable_autoscaler_v2=1; start_scheduler").await?;
+    start_driver(&rig).await?;
+    check(&rig, KEEP, "true", &[("request(num_cpus=7)", "room for 7 of cpus=1")]).await
 }
 
 on!(a_node_that_holds_anything_refuses_to_leave: ray = Ray);
 async fn a_node_that_holds_anything_refuses_to_leave(kind: Kind) -> Result<()> {
-    let bench = Bench::start(kind, POOLS).await?;
-    start_driver(&bench).await?;
-    let mut node = join_node(&bench, "cpu").await?;
+    let rig = Rig::start(kind, POOLS).await?;
+    start_driver(&rig).await?;
+    let mut node = join_node(&rig, "cpu").await?;
     node[0].joined = true;
     let holdings = [
         "(a := Actor.options(num_cpus=0, label_selector={'disk': 'ssd'}).remote(), ray.get(a.ping.remote()))",
@@ -71,28 +70,27 @@ async fn a_node_that_holds_anything_refuses_to_leave(kind: Kind) -> Result<()> {
         "[g := group([{'CPU': 1}]), g.wait(60)]",
     ];
     for holding in holdings {
-        bench.head.run(&KEEP.replace("OPTIONS", holding)).await?;
+        rig.head.run(&KEEP.replace("OPTIONS", holding)).await?;
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
-        let setbacks = bench.scheduler.apply(Verb::Remove, &node).await;
+        let setbacks = rig.scheduler.apply(Verb::Remove, &node).await;
         assert_eq!(setbacks.into_values().collect::<Vec<_>>(), [Setback::Refused], "{holding}");
     }
 
-    bench.head.run(&KEEP.replace("OPTIONS", "")).await?;
+    rig.head.run(&KEEP.replace("OPTIONS", "")).await?;
     let has_departed = async || {
-        bench.scheduler.apply(Verb::Remove, &node).await;
-        let view = bench.scheduler.observe(&node).await.ok()?;
+        rig.scheduler.apply(Verb::Remove, &node).await;
+        let view = rig.scheduler.observe(&node).await.ok()?;
         (view.hosts.is_empty() && view.departed.contains(&node[0].id)).then_some(())
     };
     wait_for("the drain", 120, has_departed).await?;
 
     // Were its service to fail now, systemd would start it again, and it would register open.
     tokio::time::sleep(std::time::Duration::from_secs(10)).await;
-    let disk = bench.disk(&node[0].id);
+    let disk = rig.disk(&node[0].id);
     let status = std::fs::read_to_string(disk.join("var/log/headcount-node.service.status"));
     assert_eq!(status.as_deref().unwrap_or("0\n"), "0\n");
     // This is what the boot script goes by, should `ray start` exit all the same.
-    bench
-        .head
+    rig.head
         .run(&format!(
             "grep -q AUTOSCALER_DRAIN {}/var/spool/ray/session_2*/logs/raylet*.out",
             disk.display()

@@ -1,6 +1,7 @@
 //! What is wrong with a cluster, each with its fix.
 
 use headcount_core::{
+    config::CapacityType,
     model::{Fleet, HostState, Ledger, Shortage, State},
     plan::{Snapshot, is_recent},
     units::{count, join, plural},
@@ -85,7 +86,10 @@ fn with_launches(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp, add: Add<
     }
     for cooldown in ledger.cooldowns.iter().filter(|cooldown| cooldown.backoff.until > now) {
         let fix = match cooldown.shortage {
-            Shortage::SoldOut { .. } => "list more instance types or subnets, or allow on-demand",
+            Shortage::SoldOut { capacity_type: CapacityType::Spot, .. } => {
+                "list more instance types or subnets, or allow on-demand"
+            }
+            Shortage::SoldOut { .. } => "list more instance types or subnets",
             Shortage::SubnetFull { .. } => "add a subnet",
             Shortage::Quota { .. } => "ask the cloud for a higher quota",
             Shortage::Throttled { .. } => {

@@ -25,14 +25,14 @@ pub use self::{
     clouds::{Access, Machines, Site},
     gcp::{Gcp, GcpAccess},
     mistake::Mistakes,
-    pool::{CapacityType, Mount, OnIdle, Pool, Prices, Secret},
+    pool::{CapacityType, IdleTimeout, Mount, OnIdle, Pool, Prices, Secret},
     schedule::Schedule,
     scheduler::{ClearMl, GridEngine, Scheduler, ray_address},
     schema::schema,
 };
 use crate::units::{ClusterName, Dollars, Duration, Limit, PoolId};
 
-/// The most nodes that a cluster may have, which is what one `report` item holds.
+/// The most nodes that a cluster may have. `docs/performance.md` says what lies beyond.
 pub const MAX_NODES: u32 = 20_000;
 pub const MAX_FILE_BYTES: usize = 256 * 1024;
 const MAX_POOLS: usize = 100;

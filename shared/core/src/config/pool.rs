@@ -37,9 +37,9 @@ pub struct Pool {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub schedules: Vec<Schedule>,
 
-    /// How long a node with no job is kept.
+    /// How long a node with no job is kept: a duration, `auto` or `never`.
     #[serde(default = "five_minutes")]
-    pub idle_timeout: Limit,
+    pub idle_timeout: IdleTimeout,
     /// How long a node may take to join.
     #[serde(default = "minutes::<15>")]
     pub boot_timeout: Duration,
@@ -108,8 +108,8 @@ fn minutes<const N: u64>() -> Duration {
     Duration::minutes(N)
 }
 
-fn five_minutes() -> Limit {
-    Limit::After(Duration::minutes(5))
+fn five_minutes() -> IdleTimeout {
+    IdleTimeout::Fixed(Limit::After(Duration::minutes(5)))
 }
 
 fn a_week() -> Limit {
@@ -151,6 +151,35 @@ pub enum CapacityType {
 }
 
 display_as_stored!(CapacityType);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdleTimeout {
+    /// Learnt from the pool's own arrivals and boots.
+    Auto,
+    Fixed(Limit),
+}
+
+impl FromStr for IdleTimeout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("auto") {
+            return Ok(Self::Auto);
+        }
+        text.parse().map(Self::Fixed).map_err(|advice| format!("{advice} or auto"))
+    }
+}
+
+impl fmt::Display for IdleTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Fixed(limit) => limit.fmt(f),
+        }
+    }
+}
+
+serde_as_text!(IdleTimeout);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

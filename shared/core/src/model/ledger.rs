@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Boot, Shape, Shortage, Waiting};
+use super::{Boot, Forecast, Shape, Shortage, Wait, Waiting};
 use crate::units::{Amount, Dollars, Duration, InstanceType, NodeId, PoolId};
 
 /// The `plan` item: all that one plan hands on to the next, and its account of what waits.
@@ -22,12 +22,21 @@ pub struct Ledger {
     pub stalls: Vec<Stall>,
     /// Stops and terminations that were ordered and may still be under way.
     pub endings: BTreeMap<NodeId, Ending>,
+    /// When the cloud's allowance will have refilled after those that were ordered.
+    pub ends_paid_until: Option<Timestamp>,
+    pub forecasts: BTreeMap<PoolId, Forecast>,
     pub spending: Spending,
     /// What hosts of each type really offered, which is less than the cloud advertises.
     pub usable_memory_mib: BTreeMap<PoolId, BTreeMap<InstanceType, Amount>>,
     pub silence: Option<Silence>,
     /// How many nodes look unreachable, when they are too many to blame on the nodes.
     pub mass_unreachable: Option<u32>,
+}
+
+impl Ledger {
+    pub(crate) fn has_more_to_launch(&self) -> bool {
+        self.waiting.iter().any(|waiting| waiting.why == Wait::NextPass)
+    }
 }
 
 /// A delay that doubles each time the same thing goes wrong.

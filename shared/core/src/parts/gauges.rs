@@ -7,6 +7,7 @@ use crate::{
     model::{Applied, Cap, Fleet, Heartbeat, Ledger, Node, Report, Shortage, Status, Wait},
     plan::is_recent,
     ports::Unknown,
+    table::Read,
     units::{Dollars, Duration, count},
 };
 
@@ -28,7 +29,7 @@ pub struct Gauges {
 }
 
 impl Invocation<'_> {
-    pub async fn gauges(self) -> Result<Gauges, Unknown> {
+    pub async fn gauges(self, nodes: &[Read<Node>]) -> Result<Gauges, Unknown> {
         let table = self.table();
         let (Some(applied), Some(ledger)) =
             (table.only::<Applied>().await?, table.only::<Ledger>().await?)
@@ -44,7 +45,7 @@ impl Invocation<'_> {
         let waits = || ledger.waiting.iter().map(|waiting| &waiting.why);
         let is_rejected =
             ledger.cooldowns.iter().any(|it| matches!(it.shortage, Shortage::Rejected { .. }));
-        let (nodes, report) = (table.all::<Node>().await?, table.only::<Report>().await?);
+        let report = table.only::<Report>().await?;
         let demand = || report.iter().flat_map(|report| &report.demand);
         let is_busy = |node: &Node| {
             report.as_ref().and_then(|it| it.host(node.id())).is_some_and(|host| host.busy)

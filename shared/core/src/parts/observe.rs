@@ -27,12 +27,18 @@ impl Invocation<'_> {
         self.cloud(site).await?.describe(scope).await
     }
 
-    /// Merges each machine into its node, or adopts it. Says for each whether anything changed.
+    /// Merges each machine into its node, or adopts it. Says of each that is news whether it was written.
     pub(super) async fn record(
         self,
         machines: &[Machine],
         known: &Nodes,
     ) -> BTreeMap<NodeId, Result<bool, Unknown>> {
+        let is_news = |machine: &&Machine| {
+            known.get(&machine.id).is_none_or(|it| {
+                it.machine != **machine || it.missing_since.is_some() || it.size.is_empty()
+            })
+        };
+        let machines: Vec<_> = machines.iter().filter(is_news).collect();
         let lacks_size =
             |machine: &Machine| known.get(&machine.id).is_none_or(|n| n.size.is_empty());
         // Without them a node is still adopted, and gets its size on a later sighting.

@@ -87,5 +87,5 @@ fn can_be_kept(node: &Node) -> bool {
 
 async fn announce(table: Table<'_>, event: Event) {
     table.note(event).await;
-    table.wake().await;
+    table.announce().await;
 }

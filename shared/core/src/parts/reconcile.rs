@@ -22,21 +22,19 @@ const CATALOGUE_AGE: Duration = Duration::hours(1);
 
 impl Invocation<'_> {
     /// Each chore, and each site, is seen to whether or not the others fail.
-    pub async fn reconcile(self) -> Result<(), Unknown> {
-        let (watched, kept) = futures::join!(self.watch_machines(), self.keep_catalogues());
+    pub async fn reconcile(self, nodes: &[Read<Node>]) -> Result<(), Unknown> {
+        let (watched, kept) = futures::join!(self.watch_machines(nodes), self.keep_catalogues());
         let (changed, result) = kept.unwrap_or_else(|error| (false, Err(error)));
         if changed {
-            self.table().wake().await;
+            self.table().announce().await;
         }
         watched.and(result)
     }
 
-    async fn watch_machines(self) -> Result<(), Unknown> {
-        let (launches, nodes) =
-            (self.table().all::<Launch>().await?, self.table().all::<Node>().await?);
-        let sites = self.sites(&launches, &nodes).await?;
-        let watches: Vec<_> =
-            sites.iter().map(|site| self.watch(site, &launches, &nodes)).collect();
+    async fn watch_machines(self, nodes: &[Read<Node>]) -> Result<(), Unknown> {
+        let launches = self.table().all::<Launch>().await?;
+        let sites = self.sites(&launches, nodes).await?;
+        let watches: Vec<_> = sites.iter().map(|site| self.watch(site, &launches, nodes)).collect();
         together(watches).await.into_iter().collect()
     }
 
@@ -54,7 +52,7 @@ impl Invocation<'_> {
             launches.iter().filter(|it| it.site == *site).map(|it| self.follow_up(it)).collect();
         let followed = tally(together(follow_ups).await);
         if swept.0 || followed.0 {
-            self.table().wake().await;
+            self.table().announce().await;
         }
         swept.1.and(followed.1).map_err(|Unknown(error)| Unknown(format!("{site}: {error}")))
     }

@@ -12,8 +12,8 @@ use crate::{
     units::{Duration, NodeId},
 };
 
-/// A further round tries the next choice after a refusal, ends the nodes that were just evicted, or
-/// reads again after a lost commit.
+/// A further round tries the next choice after a refusal, launches what one plan couldn't, ends the
+/// nodes that were just evicted, or reads again after a lost commit.
 const MAX_ROUNDS: usize = 8;
 /// No round starts with less time than this left, so that few launches are cut off halfway.
 const ROUND_TIME: Duration = Duration::seconds(15);
@@ -36,6 +36,7 @@ impl Invocation<'_> {
                 && !std::mem::replace(&mut has_polled, true)
                 && self.poll_sites(&snapshot).await
             {
+                self.table().stamp(true, false).await;
                 round = Round::Again;
             }
             if round == Round::Last || self.clock.now() + ROUND_TIME > self.deadline {
@@ -59,7 +60,13 @@ impl Invocation<'_> {
         let Some(plan) = plan(snapshot, self.clock.now()) else { return Ok(Round::Last) };
         match self.commit(snapshot, &plan).await? {
             Commit::Conflict => Ok(Round::Again),
-            Commit::Done(version) => self.act(snapshot, &plan, &version).await,
+            Commit::Done(version) => {
+                let acted = self.act(snapshot, &plan, &version).await;
+                let deadline = snapshot.ledger.as_ref().and_then(|ledger| ledger.deadline);
+                let touches_nodes = !(plan.intents.is_empty() && plan.ends.is_empty());
+                self.table().stamp(touches_nodes, plan.ledger.deadline != deadline).await;
+                acted
+            }
         }
     }
 
@@ -131,7 +138,9 @@ impl Invocation<'_> {
         let (fell_short, sent) = tally(sent);
         match sent.and(tally(retired).1) {
             Ok(())
-                if fell_short || plan.intents.values().any(|it| matches!(it, Intent::Evict(_))) =>
+                if fell_short
+                    || plan.ledger.has_more_to_launch()
+                    || plan.intents.values().any(|it| matches!(it, Intent::Evict(_))) =>
             {
                 Ok(Round::Again)
             }

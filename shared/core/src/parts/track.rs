@@ -52,7 +52,7 @@ impl Invocation<'_> {
             }
         }
         if results.iter().any(|(_, result)| *result != Ok(false)) {
-            self.table().wake().await;
+            self.table().announce().await;
         }
         results.into_iter().filter_map(|(id, result)| Some((id, result.err()?))).collect()
     }

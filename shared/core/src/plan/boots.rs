@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Intents};
+use super::{Context, Intents, Known};
 use crate::{
     model::{Backoff, BootRecord, Node, Reason},
     units::{Duration, PoolId},
@@ -10,7 +10,7 @@ use crate::{
 
 const DELAYS: [Duration; 2] = [Duration::seconds(30), Duration::minutes(30)];
 
-pub(super) fn update(cx: &Context<'_>, intents: &Intents<'_>) -> BTreeMap<PoolId, BootRecord> {
+pub(super) fn update(cx: &Context<'_>, intents: &Intents) -> BTreeMap<PoolId, BootRecord> {
     let mut records = cx.before.boots.clone();
     records.retain(|pool, _| cx.pools.contains_key(pool));
     let applied_at = cx.snapshot.applied.applied_at;
@@ -26,7 +26,7 @@ pub(super) fn update(cx: &Context<'_>, intents: &Intents<'_>) -> BTreeMap<PoolId
                 record.evidence = evidence;
             }
             Some(record) if boot.0 <= record.judged_at => {}
-            _ if cx.obsolescence(node).is_some() => {}
+            _ if node.obsolescence.is_some() => {}
             before => {
                 let backoff = Backoff::after(before.and_then(|it| it.backoff), cx.now, DELAYS);
                 let (node, judged_at) = (node.id().clone(), cx.now.max(boot.0));
@@ -38,7 +38,7 @@ pub(super) fn update(cx: &Context<'_>, intents: &Intents<'_>) -> BTreeMap<PoolId
 
     for (pool, record) in &mut records {
         let joined_since =
-            |node: &Node| node.machine.pool == *pool && node.joined_at > Some(record.boot.0);
+            |node: &Known<'_>| node.machine.pool == *pool && node.joined_at > Some(record.boot.0);
         let recovered =
             |backoff: &mut Backoff| backoff.last_at < applied_at || cx.nodes().any(joined_since);
         record.backoff.take_if(recovered);
@@ -49,10 +49,10 @@ pub(super) fn update(cx: &Context<'_>, intents: &Intents<'_>) -> BTreeMap<PoolId
 /// The evidence, if this node will never join and neither we nor a shortage are the cause.
 fn failure<'a>(
     cx: &Context<'_>,
-    node: &'a Node,
-    intents: &Intents<'_>,
-) -> Option<(&'a Node, String)> {
-    let intent = intents.get(node.id()).copied().unwrap_or(node.intent);
+    node: &'a Known<'a>,
+    intents: &Intents,
+) -> Option<(&'a Known<'a>, String)> {
+    let intent = intents.get(node).unwrap_or(node.intent);
     let died = || {
         intent.reason().is_none()
             && !node.machine.state.is_alive()
@@ -62,5 +62,5 @@ fn failure<'a>(
     };
     let failed = node.joined_at.is_none()
         && (died() || intent.reason().is_some_and(Reason::is_boot_failure));
-    failed.then(|| (node, Node { intent, ..node.clone() }.boot_evidence()))
+    failed.then(|| (node, Node { intent, ..Node::clone(node) }.boot_evidence()))
 }

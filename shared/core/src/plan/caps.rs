@@ -54,7 +54,7 @@ impl<'a> Caps<'a> {
         let mut caps = Self::full(cx, spending);
         for node in cx.nodes().filter(|node| node.machine.state.is_alive()) {
             // One that has left gives up its place at once, but is billed until it dies.
-            caps.add(&node.machine.pool, node.is_counted().into(), cx.price_of(node));
+            caps.add(&node.machine.pool, node.is_counted().into(), node.price);
         }
         for standing in &launches.standing {
             caps.take(&standing.launch.pool, standing.owed, standing.launch.price_per_hour);

@@ -4,12 +4,12 @@ use std::{cell::Cell, collections::BTreeMap};
 
 use jiff::Timestamp;
 
-use super::{Snapshot, is_recent};
+use super::{Known, Snapshot, is_recent};
 use crate::{
     boot,
     config::{Config, Machines, Pool},
-    model::{Catalogue, Fleet, Ledger, Node, Reason, Report, Stock, Wait},
-    units::{Digest, Dollars, NodeId, PoolId},
+    model::{Catalogue, Fleet, Ledger, Node, Report, Stock, Wait},
+    units::{Digest, NodeId, PoolId},
 };
 
 pub(super) struct Context<'a> {
@@ -19,7 +19,8 @@ pub(super) struct Context<'a> {
     /// The ledger that the last plan left.
     pub(super) before: &'a Ledger,
     pub(super) pools: BTreeMap<&'a PoolId, PoolInfo<'a>>,
-    pub(super) nodes: BTreeMap<&'a NodeId, &'a Node>,
+    /// In the order of their ids.
+    pub(super) nodes: Vec<Known<'a>>,
     /// When the report was last true, if that is recent enough to act on.
     pub(super) viewed_at: Option<Timestamp>,
     pub(super) now: Timestamp,
@@ -31,7 +32,7 @@ pub(super) struct PoolInfo<'a> {
     pub(super) machines: Machines,
     pub(super) catalogue: Option<&'a Catalogue>,
     /// Unknown while an alias has yet to be resolved.
-    revision: Option<Digest>,
+    pub(super) revision: Option<Digest>,
 }
 
 impl<'a> Context<'a> {
@@ -47,6 +48,7 @@ impl<'a> Context<'a> {
             };
             (id, PoolInfo { settings, machines: settings.machines(), catalogue, revision })
         });
+        let pools = pools.collect();
         let heartbeat = snapshot.heartbeat.as_ref();
         let vouching = heartbeat.filter(|it| it.watching_since == snapshot.report.watching_since);
         let viewed_at = vouching.and_then(|heartbeat| heartbeat.viewed_at);
@@ -55,8 +57,8 @@ impl<'a> Context<'a> {
             config,
             report: &snapshot.report,
             before,
-            pools: pools.collect(),
-            nodes: snapshot.nodes.iter().map(|node| (node.id(), &**node)).collect(),
+            nodes: join(snapshot, &pools),
+            pools,
             viewed_at: viewed_at.filter(|at| is_recent(*at, now)),
             now,
             deadline: Cell::new(Timestamp::MAX),
@@ -92,42 +94,29 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(super) fn nodes(&self) -> impl Iterator<Item = &'a Node> + use<'_, 'a> {
-        self.nodes.values().copied()
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Known<'a>> {
+        self.nodes.iter()
+    }
+
+    pub(super) fn node(&self, id: &NodeId) -> Option<&Known<'a>> {
+        self.nodes.get(self.nodes.binary_search_by_key(&id, |node| node.id()).ok()?)
     }
 
     /// Whether the cloud has yet to say how this node's launch went.
     pub(super) fn awaits_operation(&self, node: &Node) -> bool {
         self.snapshot.launches.iter().any(|it| it.is_under_way() && it.id == node.machine.launch)
     }
+}
 
-    pub(super) fn pool_of(&self, node: &Node) -> Option<&'a Pool> {
-        self.config.pools.get(&node.machine.pool)
-    }
-
-    /// Today's price, or else the one that it was first seen at.
-    pub(super) fn price_of(&self, node: &Node) -> Dollars {
-        let catalogue = self.pools.get(&node.machine.pool).and_then(|pool| pool.catalogue);
-        let listed = catalogue.and_then(|found| found.listing(&node.machine.offer)?.price_per_hour);
-        listed.or(node.price_per_hour).unwrap_or_default()
-    }
-
-    /// Why the cluster file would no longer launch this machine, if it wouldn't.
-    pub(super) fn obsolescence(&self, node: &Node) -> Option<Reason> {
-        let Some(pool) = self.pools.get(&node.machine.pool) else {
-            return Some(Reason::PoolRemoved);
-        };
-        let (settings, offer) = (pool.settings, &node.machine.offer);
-        let current = pool
-            .revision
-            .as_ref()
-            .zip(node.machine.revision.as_ref())
-            .is_none_or(|(a, b)| a == b)
-            && pool.machines.instance_types().contains(&offer.instance_type)
-            && (offer.subnet.as_str().is_empty()
-                || pool.machines.subnets().contains(&offer.subnet))
-            && settings.capacity_type.contains(&offer.capacity_type)
-            && !matches!(&pool.machines, Machines::Gcp(gcp) if !gcp.zones.contains(&offer.zone));
-        (!current).then_some(Reason::Outdated)
-    }
+/// The table lists nodes in order, as the report does hosts, so one walk pairs them.
+fn join<'a>(snapshot: &'a Snapshot, pools: &BTreeMap<&PoolId, PoolInfo<'a>>) -> Vec<Known<'a>> {
+    let mut nodes: Vec<&Node> = snapshot.nodes.iter().map(|node| &**node).collect();
+    nodes.sort_by_key(|&node| node.id());
+    let mut hosts = snapshot.report.hosts.iter().peekable();
+    let known = nodes.into_iter().enumerate().map(|(index, node)| {
+        while hosts.next_if(|(id, _)| *id < node.id()).is_some() {}
+        let sighting = hosts.next_if(|(id, _)| *id == node.id()).map(|(_, sighting)| sighting);
+        Known::new(index, node, pools.get(&node.machine.pool), sighting)
+    });
+    known.collect()
 }

@@ -14,7 +14,7 @@ const FORGET_AFTER: Duration = Duration::minutes(2);
 /// The first delay and the longest.
 fn delays(shortage: &Shortage) -> [Duration; 2] {
     match shortage {
-        Shortage::Throttled { .. } => [Duration::seconds(2), Duration::seconds(30)],
+        Shortage::Throttled { .. } => [Duration::seconds(2), Duration::seconds(15)],
         Shortage::Rejected { .. } => [Duration::seconds(30), Duration::minutes(30)],
         Shortage::WontStart { .. } => [Duration::minutes(10), Duration::hours(6)],
         Shortage::SoldOut { .. } | Shortage::SubnetFull { .. } | Shortage::Quota { .. } => {

@@ -2,9 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{Context, Intents, launches::Review};
+use jiff::Timestamp;
+
+use super::{Context, Intents, Known, launches::Review};
 use crate::{
-    config::{CapacityType, OnIdle},
+    config::{CapacityType, OnIdle, Site},
     model::{End, Ending, Fleet, Intent, Membership, Node, Reason, State},
     timing::LEASE,
     units::{Duration, NodeId, PoolId},
@@ -12,6 +14,9 @@ use crate::{
 
 /// Keeps the ledger well inside one item. The cloud's rate limit is lower still.
 const MAX_UNDER_WAY: usize = 5000;
+/// By default EC2 ends 1,000 instances at once, and then 20 a second. Some are left for others.
+const EC2_ENDS_AT_ONCE: u32 = 950;
+const EC2_END_TIME: Duration = Duration::millis(50);
 
 #[derive(Default)]
 pub(super) struct Endings<'a> {
@@ -19,19 +24,35 @@ pub(super) struct Endings<'a> {
     pub(super) orders: BTreeMap<NodeId, End>,
     pub(super) under_way: BTreeMap<NodeId, Ending>,
     /// Stopped nodes that jobs may have. One that is also under way can't be started just yet.
-    pub(super) parked: Vec<&'a Node>,
+    pub(super) parked: Vec<&'a Known<'a>>,
+    pub(super) paid_until: Option<Timestamp>,
+}
+
+impl Endings<'_> {
+    /// Keeps to EC2's rate, since a refused order is not sent again for two minutes.
+    fn take_turn(&mut self, cx: &Context<'_>, node: &Node) -> bool {
+        let paid_until = self.paid_until.map_or(cx.now, |time| time.max(cx.now)) + EC2_END_TIME;
+        if node.machine.site != Site::Aws {
+            true
+        } else if paid_until <= cx.now + EC2_END_TIME * EC2_ENDS_AT_ONCE {
+            self.paid_until = Some(paid_until);
+            true
+        } else {
+            cx.wake_at(cx.now + Duration::seconds(1));
+            false
+        }
+    }
 }
 
 pub(super) fn decide<'a>(
-    cx: &Context<'a>,
+    cx: &'a Context<'a>,
     launches: &Review<'a>,
-    intents: &mut Intents<'a>,
+    intents: &mut Intents,
 ) -> Endings<'a> {
-    let mut endings = Endings::default();
+    let mut endings = Endings { paid_until: cx.before.ends_paid_until, ..Endings::default() };
     let mut room = MAX_UNDER_WAY.saturating_sub(cx.before.endings.len());
     let mut parked = BTreeMap::new();
-    let mut nodes: Vec<_> =
-        cx.nodes().filter(|n| n.machine.state < State::Terminating || is_stuck(cx, n)).collect();
+    let mut nodes: Vec<_> = cx.nodes().filter(|node| is_due_to_end(cx, node)).collect();
     nodes.sort_by_key(|node| (node.machine.state.is_alive(), Reverse(node.state_since)));
 
     for node in nodes {
@@ -49,7 +70,9 @@ pub(super) fn decide<'a>(
         } else if node.membership != Membership::Left || launches.may_start(node) {
             continue;
         } else if let Err(reason) = park(cx, node, &mut parked) {
-            intents.extend(reason.map(|reason| (id, Intent::Release(reason))));
+            if let Some(reason) = reason {
+                intents.set(node, Intent::Release(reason));
+            }
             End::Terminate
         } else {
             End::Stop
@@ -63,7 +86,7 @@ pub(super) fn decide<'a>(
         // An order that shows no effect is sent again, in case its sender died.
         let due =
             || earlier.map_or(room > 0, |ending| cx.has_passed(ending.ordered_at + LEASE * 2));
-        if has_effect && due() {
+        if has_effect && due() && endings.take_turn(cx, node) {
             room = room.saturating_sub(1);
             cx.wake_at(cx.now + LEASE * 2);
             endings.orders.insert(id.clone(), how);
@@ -81,6 +104,18 @@ pub(super) fn decide<'a>(
     endings
 }
 
+fn is_due_to_end(cx: &Context<'_>, node: &Node) -> bool {
+    match node.machine.state {
+        State::Terminating | State::Gone => is_stuck(cx, node),
+        State::Stopping | State::Failed => true,
+        _ => {
+            node.membership == Membership::Left
+                || matches!(node.intent, Intent::Evict(_))
+                || cx.before.endings.contains_key(node.id())
+        }
+    }
+}
+
 /// A cloud without events has accepted its end, and may have failed at it later.
 fn is_stuck(cx: &Context<'_>, node: &Node) -> bool {
     matches!(node.machine.state, State::Stopping | State::Terminating)
@@ -92,13 +127,13 @@ fn is_stuck(cx: &Context<'_>, node: &Node) -> bool {
 /// node's intent already gives one.
 fn park<'a>(
     cx: &Context<'_>,
-    node: &'a Node,
+    node: &'a Known<'a>,
     parked: &mut BTreeMap<&'a PoolId, u32>,
 ) -> Result<(), Option<Reason>> {
     if node.is_protected() && !node.machine.state.is_alive() {
         return Ok(());
     }
-    let pool = cx.pool_of(node).filter(|pool| pool.on_idle == OnIdle::Stop).ok_or(None)?;
+    let pool = node.settings.filter(|pool| pool.on_idle == OnIdle::Stop).ok_or(None)?;
     let sound = node.machine.offer.capacity_type == CapacityType::OnDemand
         && node.joined_at.is_some()
         && node.end_error.is_none()
@@ -108,7 +143,7 @@ fn park<'a>(
     }
     let parked = parked.entry(&node.machine.pool).or_default();
     let too_long = || cx.has_passed(pool.stopped_timeout.end(node.state_since));
-    let reason = (cx.obsolescence(node))
+    let reason = (node.obsolescence)
         .or(node.notice.map(|notice| notice.kind.into()))
         .or(node.request.map(|_| Reason::Retired))
         .or((cx.snapshot.fleet != Fleet::Running).then_some(Reason::FleetStopped))

@@ -1,12 +1,12 @@
 //! Nodes that no job has asked for yet: replacements, requested room, `spare_nodes` and `min_nodes`.
 
-use super::{Context, Intents, Packer, memory, supply::is_kept};
+use super::{Context, Intents, Known, Packer, memory};
 use crate::{
-    model::{Need, Node, Shape},
+    model::{Need, Shape},
     units::{PoolId, Resources, count},
 };
 
-pub(super) fn fill(cx: &Context<'_>, packer: &mut Packer<'_>, intents: &Intents<'_>) {
+pub(super) fn fill(cx: &Context<'_>, packer: &mut Packer<'_>, intents: &Intents) {
     for node in cx.nodes() {
         if let Some(work) = work_to_rehouse(cx, node) {
             let pool = &node.machine.pool;
@@ -36,13 +36,15 @@ fn hold_requested_room(cx: &Context<'_>, packer: &mut Packer<'_>) {
     if cx.report.floor.is_empty() {
         return;
     }
-    let slots = packer.supply.slots.iter_mut();
-    let room: Vec<_> =
-        slots.map(|slot| std::mem::replace(&mut slot.free, slot.size.clone())).collect();
+    let room: Vec<_> = packer
+        .slots
+        .iter_mut()
+        .map(|slot| std::mem::replace(&mut slot.free, slot.size.clone()))
+        .collect();
     for (shape, count) in &cx.report.floor {
         packer.place(&packer.request(shape), *count, &Need::Requested { shape: shape.clone() });
     }
-    for (slot, free) in packer.supply.slots.iter_mut().zip(room) {
+    for (slot, free) in packer.slots.iter_mut().zip(room) {
         slot.free = free;
     }
 }
@@ -58,10 +60,10 @@ fn reserve(packer: &mut Packer<'_>, pool: &PoolId, least: Resources, nodes: u32,
 }
 
 /// What runs on a node that the cloud is about to take, from one boot's time before until one after.
-fn work_to_rehouse(cx: &Context<'_>, node: &Node) -> Option<Resources> {
+fn work_to_rehouse(cx: &Context<'_>, node: &Known<'_>) -> Option<Resources> {
     let notice = node.notice.filter(|_| node.can_stay())?;
-    let lead = cx.pool_of(node)?.boot_timeout;
-    let host = cx.report.host(node.id()).filter(|host| host.busy)?;
+    let lead = node.settings?.boot_timeout;
+    let host = node.host().filter(|host| host.busy)?;
     let in_window = cx.has_passed(notice.due - lead) && !cx.has_passed(notice.due + lead);
     in_window.then(|| {
         let (pool, offer) = (&node.machine.pool, &node.machine.offer);
@@ -72,12 +74,12 @@ fn work_to_rehouse(cx: &Context<'_>, node: &Node) -> Option<Resources> {
 }
 
 /// The pool's nodes that will be there whatever `min_nodes` says.
-fn staying(cx: &Context<'_>, packer: &Packer<'_>, intents: &Intents<'_>, pool: &PoolId) -> u32 {
-    let kept = cx.nodes().filter(|node| node.machine.pool == *pool && is_kept(node, intents));
+fn staying(cx: &Context<'_>, packer: &Packer<'_>, intents: &Intents, pool: &PoolId) -> u32 {
+    let kept = cx.nodes().filter(|node| node.machine.pool == *pool && intents.keeps(node));
     let mut staying = kept.count();
-    for slot in packer.supply.slots.iter().filter(|slot| slot.pool == Some(pool)) {
+    for slot in packer.slots.iter().filter(|slot| slot.pool == Some(pool)) {
         match slot.node().filter(|node| node.can_stay()) {
-            Some(node) => staying -= usize::from(slot.empty && is_kept(node, intents)),
+            Some(node) => staying -= usize::from(slot.empty && intents.keeps(node)),
             None => staying += usize::from(slot.claimed),
         }
     }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Context, Packer,
-    supply::{Origin, Tier},
+    Context, Known, Packer,
+    slots::{Origin, Tier},
 };
 use crate::{
     boot,
@@ -32,7 +32,7 @@ pub(super) struct Standing<'a> {
     /// How many machines may yet appear, beyond those that have a node of this boot.
     pub(super) owed: u32,
     /// Which they are, for a restart.
-    pub(super) starting: Vec<&'a Node>,
+    pub(super) starting: Vec<&'a Known<'a>>,
 }
 
 impl Review<'_> {
@@ -45,13 +45,16 @@ impl Review<'_> {
     }
 }
 
-pub(super) fn review<'a>(cx: &Context<'a>) -> Review<'a> {
-    let mut seen = BTreeMap::<_, u32>::new();
+pub(super) fn review<'a>(cx: &'a Context<'a>) -> Review<'a> {
+    let mut seen: BTreeMap<_, u32> =
+        cx.snapshot.launches.iter().map(|launch| (&launch.id, 0)).collect();
     // One that has failed is owed until the operation says why, or the same would be tried again.
     for node in
         cx.nodes().filter(|node| node.machine.state.is_alive() || !cx.awaits_operation(node))
     {
-        *seen.entry(&node.machine.launch).or_default() += 1;
+        if let Some(seen) = seen.get_mut(&node.machine.launch) {
+            *seen += 1;
+        }
     }
     let mut launches: Vec<&Launch> = cx.snapshot.launches.iter().map(|read| &**read).collect();
     launches.sort_by_key(|launch| &launch.id);
@@ -62,15 +65,13 @@ pub(super) fn review<'a>(cx: &Context<'a>) -> Review<'a> {
         let mut starting = vec![];
         let owed = match (&launch.source, named) {
             (Source::New { .. }, Some(ids)) => {
-                count(ids.iter().filter(|id| !cx.nodes.contains_key(id)).count())
+                count(ids.iter().filter(|id| cx.node(id).is_none()).count())
             }
-            (Source::New { count, .. }, None) => {
-                count.saturating_sub(seen.get(&launch.id).copied().unwrap_or(0))
-            }
+            (Source::New { count, .. }, None) => count.saturating_sub(seen[&launch.id]),
             (Source::Restart { nodes }, _) => {
                 let asked = nodes.iter().filter(|(id, _)| named.is_none_or(|ids| ids.contains(id)));
                 starting.extend(asked.filter_map(|(id, stopped_in)| {
-                    cx.nodes.get(id).copied().filter(|node| node.is_stopped_in(*stopped_in))
+                    cx.node(id).filter(|node| node.is_stopped_in(*stopped_in))
                 }));
                 count(starting.len())
             }
@@ -103,7 +104,7 @@ pub(super) fn to_send(
 ) -> Vec<Launch> {
     let replays = review.standing.iter().map(|standing| standing.launch).filter(|launch| {
         let wanted = || {
-            let mut slots = packer.supply.slots.iter();
+            let mut slots = packer.slots.iter();
             slots.any(|slot| {
                 slot.claimed && matches!(slot.origin, Origin::Launch(id) if *id == launch.id)
             })
@@ -127,7 +128,7 @@ pub(super) fn to_send(
         };
         (purchase.pool, source, purchase.size.clone(), purchase.price)
     });
-    let new = restarts(cx, ledger, packer).chain(purchases).zip(0..).map(|(parts, index)| {
+    let new = restarts(ledger, packer).chain(purchases).zip(0..).map(|(parts, index)| {
         let (pool, source, each, price_per_hour) = parts;
         // Sorts as launches were made. The time keeps it apart from those of an earlier stack.
         let id = format!("{:08}-{index:03}-{}", cx.generation(), cx.now.as_second());
@@ -156,19 +157,17 @@ pub(super) fn to_send(
 
 /// One launch for each pool whose stopped nodes were claimed.
 fn restarts<'a>(
-    cx: &Context<'_>,
     ledger: &Ledger,
     packer: &Packer<'a>,
 ) -> impl Iterator<Item = (&'a PoolId, Source, Resources, Dollars)> {
-    let mut by_pool = BTreeMap::<_, Vec<&Node>>::new();
-    for slot in packer.supply.slots.iter().filter(|slot| slot.tier == Tier::Stopped && slot.claimed)
-    {
+    let mut by_pool = BTreeMap::<_, Vec<&Known<'_>>>::new();
+    for slot in packer.slots.iter().filter(|slot| slot.tier == Tier::Stopped && slot.claimed) {
         if let Some(node) = slot.node().filter(|node| !ledger.endings.contains_key(node.id())) {
             by_pool.entry(&node.machine.pool).or_default().push(node);
         }
     }
     by_pool.into_iter().map(|(pool, nodes)| {
-        let price = nodes.iter().map(|node| cx.price_of(node)).max().unwrap_or_default();
+        let price = nodes.iter().map(|node| node.price).max().unwrap_or_default();
         let each = nodes.iter().map(|node| &node.size).min().cloned().unwrap_or_default();
         let nodes = nodes.iter().map(|node| (node.id().clone(), node.machine.boot)).collect();
         (pool, Source::Restart { nodes }, each, price)

@@ -14,7 +14,7 @@ pub(super) fn learn(cx: &Context<'_>) -> Usable {
     // The most of any host, since one may be slow to take back a finished job's memory.
     let mut seen = BTreeMap::<_, Amount>::new();
     for node in cx.nodes().filter(|node| node.can_stay()) {
-        if let Some(host) = cx.report.host(node.id())
+        if let Some(host) = node.host()
             && host.healthy
             && !host.busy
             && host.free.memory_mib > Amount::ZERO

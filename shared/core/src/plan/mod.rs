@@ -6,28 +6,39 @@ mod context;
 mod cooldowns;
 mod endings;
 mod floors;
+mod forecast;
 mod idle;
+mod known;
 mod launches;
 mod market;
 mod memory;
 mod pack;
 mod retire;
 mod silence;
+mod slots;
 mod spending;
 mod stalls;
 mod supply;
+mod warmth;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
 pub use self::silence::is_recent;
-use self::{caps::Caps, context::Context, market::Market, pack::Packer, supply::Supply};
+use self::{
+    caps::Caps,
+    context::Context,
+    known::{Intents, Known},
+    market::Market,
+    pack::Packer,
+    slots::Slots,
+};
 use crate::{
     config::Site,
     model::{
         Applied, Catalogue, End, Fleet, Heartbeat, Intent, Launch, Ledger, Need, Node, Reason,
-        Report, State, Wait, Waiting,
+        Report, State, Waiting,
     },
     table::Read,
     units::{Duration, LaunchId, NodeId},
@@ -79,8 +90,6 @@ impl Plan {
     }
 }
 
-type Intents<'a> = BTreeMap<&'a NodeId, Intent>;
-
 /// What to do now, or `None` if the table already says it all.
 pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
     let before = snapshot.ledger.as_ref().map(|read| read.value.clone()).unwrap_or_default();
@@ -103,7 +112,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
     let mut intents = retire::must_go(&cx, &ledger);
     ledger.boots = boots::update(&cx, &intents);
     let endings = endings::decide(&cx, &launches, &mut intents);
-    ledger.endings = endings.under_way;
+    (ledger.endings, ledger.ends_paid_until) = (endings.under_way, endings.paid_until);
 
     let mut sends = vec![];
     if let Some(why) = cx.halt() {
@@ -113,20 +122,23 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
             why: why.clone(),
         });
         ledger.waiting = waits.collect();
+        ledger.forecasts.clone_from(&before.forecasts);
     } else {
-        let supply = Supply::gather(&cx, &ledger, &launches, &intents, &endings.parked);
         let caps = Caps::left(&cx, &ledger.spending, &launches);
-        let market = Market::new(&cx, &ledger, &supply);
-        let mut packer = Packer::new(&cx, supply, market, caps);
-        ledger.stalls = stalls::place_jobs(&cx, &mut packer);
+        let (mut packer, stalls) = stalls::place_jobs(&cx, || {
+            let slots = supply::gather(&cx, &ledger, &launches, &intents, &endings.parked);
+            Packer::new(&cx, &ledger, slots, caps.clone())
+        });
+        ledger.stalls = stalls;
+        ledger.forecasts = warmth::keep_warm(&cx, &mut packer.slots);
         idle::make_room(&cx, &mut packer, &mut intents);
         floors::fill(&cx, &mut packer, &intents);
-        idle::release_unused(&cx, &packer.supply, &mut intents);
+        idle::release_unused(&cx, &packer.slots, &mut intents);
         sends = launches::to_send(&cx, &ledger, &launches, &packer);
         ledger.waiting = packer.waiting;
     }
 
-    if ledger.waiting.iter().any(|waiting| waiting.why == Wait::NextPass) {
+    if ledger.has_more_to_launch() {
         cx.wake_at(now);
     }
     if snapshot.sites_to_poll().next().is_some() || sends.iter().any(|it| !it.site.sends_events()) {
@@ -136,13 +148,16 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
         ledger.last_launch_at = Some(now);
     }
     ledger.deadline = cx.deadline();
-    intents.retain(|id, intent| cx.nodes[id].intent != *intent);
+    let changed = |node: &Known<'_>| {
+        let intent = intents.get(node).filter(|intent| *intent != node.intent)?;
+        Some((node.id().clone(), intent))
+    };
 
     let mut plan = Plan {
         ledger,
         launches: sends,
         settled: launches.settled,
-        intents: intents.into_iter().map(|(id, intent)| (id.clone(), intent)).collect(),
+        intents: cx.nodes().filter_map(changed).collect(),
         ends: endings.orders,
     };
     let changes = plan.acts() || !plan.settled.is_empty() || plan.ledger != *before;
@@ -154,8 +169,8 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
 pub fn unwanted_nodes(snapshot: &Snapshot, now: Timestamp) -> Vec<(&Node, Reason)> {
     let ledger = Ledger::default();
     let cx = Context::new(snapshot, &ledger, now);
-    let unwanted = retire::unwanted(&cx, Caps::full(&cx, &ledger.spending), &Intents::new());
-    let reasons: BTreeMap<_, _> =
-        unwanted.into_iter().map(|(node, why)| (node.id(), why)).collect();
+    let (caps, intents) = (Caps::full(&cx, &ledger.spending), Intents::undecided(&cx.nodes));
+    let unwanted = retire::unwanted(&cx, caps, &intents).into_iter();
+    let reasons: BTreeMap<_, _> = unwanted.map(|(node, why)| (node.id(), why)).collect();
     snapshot.nodes.iter().filter_map(|node| Some((&**node, *reasons.get(node.id())?))).collect()
 }

@@ -1,12 +1,12 @@
 //! Lays requests onto the supply, first fit, and buys what is missing.
 
 use super::{
-    Caps, Context, Market, Supply, launches,
+    Caps, Context, Market, Slots, launches,
     market::Unmet,
-    supply::{Origin, Slot, Tier},
+    slots::{Origin, Slot, Tier},
 };
 use crate::{
-    model::{Cap, Need, Shape, Spread, Wait, Waiting},
+    model::{Cap, Ledger, Need, Shape, Spread, Wait, Waiting},
     units::{PoolId, Resources},
 };
 
@@ -18,6 +18,8 @@ pub(super) struct Request<'a> {
     pub(super) ranks: u32,
     most_per_host: u32,
     pub(super) pools: Vec<&'a PoolId>,
+    /// Those of them whose last boots failed.
+    doubted: Vec<&'a PoolId>,
     /// It needs no GPU and something without one could run it, so no GPU machine is got for it.
     pub(super) avoids_gpus: bool,
     /// It did not start on room that seemed to fit, so only a whole host of ours will do.
@@ -30,6 +32,10 @@ impl Request<'_> {
         free.holds(&self.each).min(self.most_per_host)
     }
 
+    fn needs_host_to_itself(&self) -> bool {
+        self.shape.exclusive || self.needs_empty_host
+    }
+
     fn fits(&self, slot: &Slot<'_>) -> u32 {
         let admitted = || match (slot.pool, slot.origin) {
             (Some(pool), _) => self.pools.contains(&pool),
@@ -38,9 +44,12 @@ impl Request<'_> {
             }
             (None, _) => false,
         };
-        // The scheduler will use a live GPU host whatever we think.
-        let wasteful = self.avoids_gpus && slot.size.has_gpus() && slot.tier != Tier::Live;
-        let shared = !slot.empty && (self.shape.exclusive || self.needs_empty_host);
+        // The scheduler will use a live GPU host whatever we think, and one for GPU work comes anyway.
+        let comes_anyway =
+            || slot.claimed && slot.pool.is_some_and(|pool| !self.doubted.contains(&pool));
+        let wasteful =
+            self.avoids_gpus && slot.size.has_gpus() && slot.tier != Tier::Live && !comes_anyway();
+        let shared = !slot.empty && self.needs_host_to_itself();
         let units = if wasteful || shared { 0 } else { self.holds(&slot.free) };
         if units > 0 && admitted() { units } else { 0 }
     }
@@ -75,7 +84,9 @@ pub(super) struct Squeeze<'a> {
 
 pub(super) struct Packer<'a> {
     cx: &'a Context<'a>,
-    pub(super) supply: Supply<'a>,
+    pub(super) slots: Slots<'a>,
+    /// The nodes' slots that were empty when they were last looked at.
+    idle: Vec<usize>,
     pub(super) market: Market<'a>,
     caps: Caps<'a>,
     /// The pools that this plan restarts nodes in.
@@ -87,11 +98,23 @@ pub(super) struct Packer<'a> {
 impl<'a> Packer<'a> {
     pub(super) fn new(
         cx: &'a Context<'a>,
-        supply: Supply<'a>,
-        market: Market<'a>,
+        ledger: &Ledger,
+        slots: Slots<'a>,
         caps: Caps<'a>,
     ) -> Self {
-        Self { cx, supply, market, caps, restarting: vec![], waiting: vec![], squeezes: vec![] }
+        let idle =
+            (0..slots.len()).filter(|&at| slots[at].empty && slots[at].node().is_some()).collect();
+        let market = Market::new(cx, ledger, &slots);
+        Self {
+            cx,
+            slots,
+            idle,
+            market,
+            caps,
+            restarting: vec![],
+            waiting: vec![],
+            squeezes: vec![],
+        }
     }
 
     /// For whichever pools have the shape's queue and features.
@@ -122,7 +145,17 @@ impl<'a> Packer<'a> {
         };
         let is_plain_fit = |size: &Resources| !size.has_gpus() && size.holds(&each) > 0;
         let avoids_gpus = self.market.sizes(&pools).any(is_plain_fit);
-        Request { shape, each, ranks, most_per_host, pools, avoids_gpus, needs_empty_host: false }
+        let doubted = pools.iter().copied().filter(|pool| self.market.is_on_trial(pool)).collect();
+        Request {
+            shape,
+            each,
+            ranks,
+            most_per_host,
+            pools,
+            doubted,
+            avoids_gpus,
+            needs_empty_host: false,
+        }
     }
 
     /// Finds room for `count` jobs, and notes why any that it can't place must wait.
@@ -141,9 +174,10 @@ impl<'a> Packer<'a> {
         if let Err(Unmet { why, squeeze }) = result {
             self.note(need, count - placed.live - placed.coming, why);
             self.squeezes.extend(squeeze.map(|(cap, pool, nodes)| {
-                let slots = self.supply.slots.iter().enumerate();
-                let useless = slots.filter(|(_, slot)| slot.empty && request.fits(slot) == 0);
-                Squeeze { cap, pool, nodes, useless: useless.map(|(index, _)| index).collect() }
+                self.idle.retain(|&at| self.slots[at].empty);
+                let useless =
+                    self.idle.iter().copied().filter(|&at| request.fits(&self.slots[at]) == 0);
+                Squeeze { cap, pool, nodes, useless: useless.collect() }
             }));
         }
         placed
@@ -163,12 +197,13 @@ impl<'a> Packer<'a> {
     ) -> Result<(), Unmet<'a>> {
         let mut index = 0;
         while left > 0 {
-            if index == self.supply.slots.len() {
-                self.supply.slots.extend(self.market.buy_some(request, left, &mut self.caps)?);
+            index = self.slots.skip_full(index, &request.each, request.needs_host_to_itself());
+            if index == self.slots.len() {
+                self.slots.extend(self.market.buy_some(request, left, &mut self.caps)?);
             }
-            let units = request.fits(&self.supply.slots[index]).min(left);
+            let units = request.fits(&self.slots[index]).min(left);
             if units > 0 && self.afford(index) {
-                let slot = &mut self.supply.slots[index];
+                let slot = &mut self.slots[index];
                 request.occupy(slot, units);
                 *if slot.tier == Tier::Live { &mut placed.live } else { &mut placed.coming } +=
                     units;
@@ -191,19 +226,19 @@ impl<'a> Packer<'a> {
         let mut left = request.ranks;
         let mut index = *first;
         while left > 0 {
-            if index == self.supply.slots.len() {
-                let mut nodes =
-                    picks.iter().filter_map(|&(at, _)| Slot::node(&self.supply.slots[at]));
+            index = self.slots.skip_full(index, &request.each, request.needs_host_to_itself());
+            if index == self.slots.len() {
+                let mut nodes = picks.iter().filter_map(|&(at, _)| Slot::node(&self.slots[at]));
                 let near = nodes.next().map(|node| &node.machine.offer.zone);
                 match self.market.buy_all(request, left, near, &mut self.caps) {
-                    Ok(slots) => self.supply.slots.extend(slots),
+                    Ok(slots) => self.slots.extend(slots),
                     Err(unmet) => {
                         (self.caps, self.restarting) = untouched;
                         return Err(unmet);
                     }
                 }
             }
-            let units = request.fits(&self.supply.slots[index]).min(left);
+            let units = request.fits(&self.slots[index]).min(left);
             if units > 0 && self.afford(index) {
                 picks.push((index, units));
                 left -= units;
@@ -212,7 +247,7 @@ impl<'a> Packer<'a> {
         }
 
         *first = picks.first().map_or(*first, |&(index, _)| index);
-        let is_live = |&(index, _): &(usize, u32)| self.supply.slots[index].tier == Tier::Live;
+        let is_live = |&(index, _): &(usize, u32)| self.slots[index].tier == Tier::Live;
         if picks.iter().all(is_live) {
             placed.live += 1;
         } else {
@@ -220,18 +255,18 @@ impl<'a> Packer<'a> {
             placed.coming += 1;
         }
         for (index, units) in picks {
-            request.occupy(&mut self.supply.slots[index], units);
+            request.occupy(&mut self.slots[index], units);
         }
         Ok(())
     }
 
     /// Whether a slot may be used. Starting a stopped node is a launch, and is charged as one.
     fn afford(&mut self, index: usize) -> bool {
-        let slot = &self.supply.slots[index];
+        let slot = &self.slots[index];
         let Some(node) = slot.node().filter(|_| slot.tier == Tier::Stopped && !slot.claimed) else {
             return true;
         };
-        let (pool, price) = (&node.machine.pool, self.cx.price_of(node));
+        let (pool, price) = (&node.machine.pool, node.price);
         let has_launch = self.restarting.contains(&pool);
         let allowed = (has_launch || self.restarting.len() < launches::MAX_RESTARTS)
             && self.market.may_start(node)

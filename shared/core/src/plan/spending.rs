@@ -49,7 +49,7 @@ impl Spending {
 pub(super) fn update(cx: &Context<'_>) -> Spending {
     let mut rates = BTreeMap::<_, Dollars>::new();
     for node in cx.nodes().filter(|node| node.machine.state.is_alive()) {
-        *rates.entry(&node.machine.pool).or_default() += cx.price_of(node);
+        *rates.entry(&node.machine.pool).or_default() += node.price;
     }
     rates.retain(|_, rate| *rate > Dollars::ZERO);
 

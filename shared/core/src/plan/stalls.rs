@@ -14,10 +14,31 @@ use crate::{
 const PATIENCE: Duration = Duration::minutes(3);
 const DELAYS: [Duration; 2] = [Duration::minutes(10), Duration::hours(2)];
 
-pub(super) fn place_jobs(cx: &Context<'_>, packer: &mut Packer<'_>) -> Vec<Stall> {
+/// Work that needs GPUs goes first, so that the rest can have those machines' spare CPUs. If that
+/// leaves the rest short under a cap, the scheduler's order decides after all.
+pub(super) fn place_jobs<'a>(
+    cx: &Context<'_>,
+    new_packer: impl Fn() -> Packer<'a>,
+) -> (Packer<'a>, Vec<Stall>) {
+    let demand = &cx.report.demand;
+    let (on_gpus, others): (Vec<_>, Vec<_>) =
+        demand.iter().partition(|it| it.shape.each.has_gpus());
+    let mut packer = new_packer();
+    let mut stalls = place_all(cx, &mut packer, on_gpus);
+    let squeezes = packer.squeezes.len();
+    stalls.extend(place_all(cx, &mut packer, others));
+    if packer.squeezes.len() > squeezes && !demand.is_sorted_by_key(|it| !it.shape.each.has_gpus())
+    {
+        packer = new_packer();
+        stalls = place_all(cx, &mut packer, demand.iter().collect());
+    }
+    (packer, stalls)
+}
+
+fn place_all(cx: &Context<'_>, packer: &mut Packer<'_>, demand: Vec<&Demand>) -> Vec<Stall> {
     let before: HashMap<_, _> =
         cx.before.stalls.iter().map(|stall| (&stall.shape, stall)).collect();
-    let stalls = cx.report.demand.iter().map(|demand| {
+    let stalls = demand.into_iter().map(|demand| {
         let fresh = || Stall {
             shape: demand.shape.clone(),
             room_since: None,

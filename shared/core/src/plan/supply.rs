@@ -2,122 +2,63 @@
 
 use std::cmp::Reverse;
 
-use super::{Context, Intents, launches::Review, memory, retire};
+use super::{
+    Context, Intents, Known, Slots,
+    launches::Review,
+    memory, retire,
+    slots::{Origin, Slot, Tier},
+};
 use crate::{
     membership::is_working,
-    model::{Host, HostState, Intent, Ledger, Membership, Node, Offer, OtherHost, Source},
-    units::{Duration, LaunchId, PoolId, Resources},
+    model::{Host, HostState, Intent, Ledger, Membership, OtherHost, Source},
+    units::{Duration, NodeId, PoolId, Resources},
 };
 
 /// A reopened host may take this long to answer again, and is still counted on meanwhile.
 const REOPENING: Duration = Duration::minutes(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Tier {
-    Live,
-    OnItsWay,
-    Closed,
-    Stopped,
-    New,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Origin<'a> {
-    Node(&'a Node),
-    Other(&'a OtherHost),
-    Launch(&'a LaunchId),
-    Purchase,
-}
-
-/// One machine's room.
-#[derive(Clone)]
-pub(super) struct Slot<'a> {
-    pub(super) tier: Tier,
-    pub(super) origin: Origin<'a>,
-    /// A host that isn't ours has no pool, and no known size.
-    pub(super) pool: Option<&'a PoolId>,
-    pub(super) size: Resources,
-    pub(super) free: Resources,
-    /// It holds no job, running or planned.
-    pub(super) empty: bool,
-    /// This plan counts on it.
-    pub(super) claimed: bool,
-}
-
-impl<'a> Slot<'a> {
-    pub(super) fn unused(
-        tier: Tier,
-        origin: Origin<'a>,
-        pool: &'a PoolId,
-        size: Resources,
-    ) -> Self {
-        Self {
+pub(super) fn gather<'a>(
+    cx: &'a Context<'a>,
+    ledger: &Ledger,
+    launches: &Review<'a>,
+    intents: &Intents,
+    stopped: &[&'a Known<'a>],
+) -> Slots<'a> {
+    let unused = |tier, origin, node: &'a Known<'a>| {
+        let (pool, offer) = (&node.machine.pool, &node.machine.offer);
+        Slot::unused(
             tier,
             origin,
-            pool: Some(pool),
-            free: size.clone(),
-            size,
-            empty: true,
-            claimed: false,
-        }
-    }
+            pool,
+            memory::usable(ledger, pool, &offer.instance_type, node.advertised),
+        )
+    };
 
-    pub(super) fn node(&self) -> Option<&'a Node> {
-        if let Origin::Node(node) = self.origin { Some(node) } else { None }
-    }
-}
-
-pub(super) struct Supply<'a> {
-    pub(super) slots: Vec<Slot<'a>>,
-}
-
-impl<'a> Supply<'a> {
-    pub(super) fn gather(
-        cx: &Context<'a>,
-        ledger: &Ledger,
-        launches: &Review<'a>,
-        intents: &Intents<'a>,
-        stopped: &[&'a Node],
-    ) -> Self {
-        let usable =
-            |pool, offer: &Offer, size| memory::usable(ledger, pool, &offer.instance_type, size);
-        let unused = |tier, origin, node: &'a Node| {
-            let (pool, offer) = (&node.machine.pool, &node.machine.offer);
-            let listed = || Some(&cx.pools.get(pool)?.catalogue?.listing(offer)?.size);
-            Slot::unused(tier, origin, pool, usable(pool, offer, listed().unwrap_or(&node.size)))
-        };
-
-        let mut slots: Vec<_> = cx.report.other_hosts.iter().map(other).collect();
-        for node in cx.nodes().filter(|node| is_kept(node, intents)) {
-            if let Some((tier, host)) = tier_of(cx, node) {
-                let mut slot = unused(tier, Origin::Node(node), node);
-                if let Some(host) = host {
-                    (slot.free, slot.empty) = (host.free.clone(), !host.busy);
-                }
-                slots.push(slot);
+    let mut slots = Vec::with_capacity(cx.nodes.len());
+    slots.extend(cx.report.other_hosts.iter().map(other));
+    for node in cx.nodes().filter(|node| intents.keeps(node)) {
+        if let Some((tier, host)) = tier_of(cx, node) {
+            let mut slot = unused(tier, Origin::Node(node), node);
+            if let Some(host) = host {
+                (slot.free, slot.empty) = (host.free.clone(), !host.busy);
             }
+            slots.push(slot);
         }
-        for standing in &launches.standing {
-            let (launch, origin) = (standing.launch, Origin::Launch(&standing.launch.id));
-            if let Source::New { offers, .. } = &launch.source
-                && let Some(offer) = offers.first()
-            {
-                let size = usable(&launch.pool, offer, &launch.each);
-                let slot = Slot::unused(Tier::OnItsWay, origin, &launch.pool, size);
-                slots.extend((0..standing.owed).map(|_| slot.clone()));
-            }
-            slots.extend(standing.starting.iter().map(|node| unused(Tier::OnItsWay, origin, node)));
-        }
-        slots.extend(stopped.iter().map(|node| unused(Tier::Stopped, Origin::Node(node), node)));
-
-        slots.sort_by_cached_key(|slot| (slot.tier, Place::of(cx, slot)));
-        Self { slots }
     }
-}
-
-/// Whether the node is alive and nothing but lack of work would end it.
-pub(super) fn is_kept(node: &Node, intents: &Intents<'_>) -> bool {
-    node.can_stay() && intents.get(node.id()).is_none_or(|intent| *intent == Intent::Keep)
+    for standing in &launches.standing {
+        let (launch, origin) = (standing.launch, Origin::Launch(&standing.launch.id));
+        if let Source::New { offers, .. } = &launch.source
+            && let Some(offer) = offers.first()
+        {
+            let size = memory::usable(ledger, &launch.pool, &offer.instance_type, &launch.each);
+            let slot = Slot::unused(Tier::OnItsWay, origin, &launch.pool, size);
+            slots.extend((0..standing.owed).map(|_| slot.clone()));
+        }
+        slots.extend(standing.starting.iter().map(|node| unused(Tier::OnItsWay, origin, node)));
+    }
+    slots.extend(stopped.iter().map(|node| unused(Tier::Stopped, Origin::Node(node), node)));
+    slots.sort_by_cached_key(|slot| (slot.tier, Place::of(slot)));
+    Slots::new(slots)
 }
 
 fn other(host: &OtherHost) -> Slot<'_> {
@@ -133,9 +74,8 @@ fn other(host: &OtherHost) -> Slot<'_> {
 }
 
 /// With the host, if its room is known. A held or unreachable node is no room at all.
-fn tier_of<'a>(cx: &Context<'a>, node: &Node) -> Option<(Tier, Option<&'a Host>)> {
-    let sighting = cx.report.hosts.get(node.id());
-    let host = sighting.and_then(|sighting| sighting.host.as_ref());
+fn tier_of<'a>(cx: &Context<'_>, node: &Known<'a>) -> Option<(Tier, Option<&'a Host>)> {
+    let host = node.host();
     let wanted = node.intent == Intent::Keep;
     let pending = if wanted { Tier::OnItsWay } else { Tier::Closed };
 
@@ -145,7 +85,7 @@ fn tier_of<'a>(cx: &Context<'a>, node: &Node) -> Option<(Tier, Option<&'a Host>)
     if node.joined_at.is_none() {
         return retire::boot_failure(cx, node).is_none().then_some((pending, None));
     }
-    let unreachable_since = sighting.and_then(|sighting| sighting.unreachable_since);
+    let unreachable_since = node.sighting.and_then(|sighting| sighting.unreachable_since);
     let answers = unreachable_since.is_none_or(|since| !cx.has_passed(since + REOPENING));
     let reopening = |host: &&Host| match host.state {
         HostState::Closed => answers,
@@ -167,17 +107,17 @@ enum Place<'a> {
     },
     /// As they were sent for, so that the next plan lays demand out just as the last one did.
     SentFor(String),
-    Stopped(&'a PoolId, &'a crate::units::NodeId),
+    Stopped(&'a PoolId, &'a NodeId),
 }
 
 impl<'a> Place<'a> {
-    fn of(cx: &Context<'_>, slot: &Slot<'a>) -> Self {
+    fn of(slot: &Slot<'a>) -> Self {
         match (slot.origin, slot.tier) {
             (Origin::Other(host), _) => Self::NotOurs(&host.name),
             (Origin::Launch(id), _) => Self::SentFor(id.to_string()),
             (Origin::Node(node), Tier::Stopped) => Self::Stopped(&node.machine.pool, node.id()),
             (Origin::Node(node), Tier::Live) => {
-                let idle_since = cx.report.hosts.get(node.id()).and_then(|seen| seen.idle_since);
+                let idle_since = node.sighting.and_then(|seen| seen.idle_since);
                 Self::Up { unprotected: !node.is_protected(), idle_since: idle_since.map(Reverse) }
             }
             (Origin::Purchase, _) | (_, Tier::Closed) => Self::SentFor(String::new()),

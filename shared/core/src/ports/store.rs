@@ -2,12 +2,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Unknown;
 use crate::{
-    model::{Applied, Catalogue, Checkup, Event, Fleet, Heartbeat, Launch, Ledger, Node, Report},
+    model::{
+        Applied, Catalogue, Checkup, Event, Fleet, Heartbeat, Launch, Ledger, Node, Report, Stamp,
+    },
     units::display_as_stored,
 };
 
@@ -44,9 +45,9 @@ macro_rules! kinds {
                 }
             }
 
-            pub fn from_json(kind: Kind, json: Value) -> serde_json::Result<Self> {
+            pub fn read<'de, D: Deserializer<'de>>(kind: Kind, input: D) -> Result<Self, D::Error> {
                 match kind {
-                    $(Kind::$kind => serde_json::from_value(json).map(Self::$kind),)+
+                    $(Kind::$kind => Deserialize::deserialize(input).map(Self::$kind),)+
                 }
             }
         }
@@ -74,6 +75,7 @@ kinds! {
     Node(Node),
     Report(Report),
     Heartbeat(Heartbeat),
+    Stamp(Stamp),
     Checkup(Checkup),
     History(Event),
 }

@@ -229,6 +229,7 @@ fn refusal(launch: &Launch, offer: &Offer, Refused(code, message): &Refused) -> 
         "InsufficientFreeAddressesInSubnet" => {
             Shortage::SubnetFull { subnet: offer.subnet.clone() }
         }
+        "RequestLimitExceeded" => Shortage::Throttled { pool: launch.pool.clone() },
         "VcpuLimitExceeded" | "MaxSpotInstanceCountExceeded" => Shortage::quota(offer),
         _ => Shortage::Rejected { pool: launch.pool.clone(), capacity_type: offer.capacity_type },
     };

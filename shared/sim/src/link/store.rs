@@ -6,10 +6,11 @@ use headcount_core::ports::{
     Commit, Item, Key, Kind, MAX_WRITES, Record, Store, Unknown, Version, Write,
 };
 
-use super::Link;
+use super::{Caller, Link};
 use crate::{Rates, World, world::Trigger};
 
-const MAX_ITEM_BYTES: usize = 400 * 1024;
+/// What one transaction holds, since a large item is stored in parts.
+const MAX_ITEM_BYTES: usize = 4_000_000;
 
 fn failures(rates: &Rates) -> f64 {
     rates.failed_store_calls
@@ -23,6 +24,8 @@ impl Store for Link {
     }
 
     async fn list(&self, kind: Kind, from: &str) -> Result<Vec<Item>, Unknown> {
+        self.world().agent_listings +=
+            u32::from(self.caller == Caller::Agent && kind == Kind::Node);
         let mut items = vec![];
         let mut start = Bound::Included(Key { kind, id: from.to_owned() });
         loop {
@@ -101,7 +104,7 @@ fn through_json(record: &Record) -> Result<Record, Unknown> {
                 return Err(std::io::ErrorKind::FileTooLarge.into());
             }
         }
-        Ok(Record::from_json(record.kind(), serde_json::from_slice(&json)?)?)
+        Ok(Record::read(record.kind(), &mut serde_json::Deserializer::from_slice(&json))?)
     };
     round_trip().map_err(|error| Unknown::because("storing an item", &error))
 }

@@ -13,6 +13,8 @@ pub struct Faults {
     pub terminate_seconds: f64,
     pub describe_lag_seconds: f64,
     pub drop_events: bool,
+    /// EC2's default limits on the rates of requests and instances.
+    pub rate_limits: bool,
     /// So many launches take effect, and then answer with an error.
     pub lose_launch_replies: u32,
     /// Each is `TYPE` or `TYPE@ZONE`.
@@ -45,6 +47,7 @@ impl Default for Faults {
             terminate_seconds: 1.0,
             describe_lag_seconds: 0.0,
             drop_events: false,
+            rate_limits: false,
             lose_launch_replies: 0,
             sold_out: vec![],
             spot_sold_out: vec![],

@@ -10,7 +10,7 @@ use headcount_core::{
 use jiff::Timestamp;
 
 use super::{
-    Instance, Refused, Region, Tags,
+    Action, Instance, Refused, Region, Tags,
     catalogue::{self, IMAGES, MachineType, Subnet},
     stamp,
 };
@@ -61,6 +61,7 @@ pub struct FleetReply {
 impl Region {
     pub fn create_fleet(&mut self, fleet: Fleet, now: Timestamp) -> Result<FleetReply, Refused> {
         check(&fleet)?;
+        self.throttle(Action::Launch, fleet.count, now)?;
         let reply = match fleet.token.as_ref().and_then(|token| self.fleets.get(token)) {
             Some((first, _)) if *first != fleet => {
                 return Err(Refused(
@@ -98,8 +99,8 @@ impl Region {
                 reply.errors.push((place, refusal));
             }
             if room >= fleet.least.unwrap_or(1) {
-                for _ in 0..wanted.min(room) {
-                    reply.launched.push((place, self.add(fleet, place, now)));
+                for address in self.free_addresses().take(wanted.min(room)) {
+                    reply.launched.push((place, self.add(fleet, place, address, now)));
                 }
                 if fleet.least.is_some() {
                     break;
@@ -107,6 +108,16 @@ impl Region {
             }
         }
         reply
+    }
+
+    /// The lowest first, so that they are reused as soon as can be.
+    fn free_addresses(&self) -> impl Iterator<Item = Ipv4Addr> + use<> {
+        let in_use = self.instances.values().filter(|it| it.state() < State::Gone);
+        let in_use: BTreeSet<_> = in_use.map(|instance| instance.address).collect();
+        let addresses = (0..0xff00).map(|n| Ipv4Addr::from_bits(0x0a4d_0100 + n));
+        addresses.filter(move |address| {
+            (10..250).contains(&address.octets()[3]) && !in_use.contains(address)
+        })
     }
 
     /// How many more fit there, and what is said of any beyond that.
@@ -155,24 +166,17 @@ impl Region {
         )
     }
 
-    fn add(&mut self, fleet: &Fleet, place: Place, now: Timestamp) -> NodeId {
+    fn add(&mut self, fleet: &Fleet, place: Place, address: Ipv4Addr, now: Timestamp) -> NodeId {
         self.launched += 1;
         // Scrambled, so that ids say nothing of the order of launches.
         let id =
             NodeId::from(format!("i-0{:016x}", self.launched.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
-        // The lowest free address, so that they are reused as soon as can be.
-        let in_use = self.instances.values().filter(|it| it.state() < State::Gone);
-        let in_use: BTreeSet<_> = in_use.map(|instance| instance.address).collect();
-        let mut addresses = (0..0xff00).map(|n| Ipv4Addr::from_bits(0x0a4d_0100 + n));
-        let is_free = |address: &Ipv4Addr| {
-            (10..250).contains(&address.octets()[3]) && !in_use.contains(address)
-        };
         let instance = Instance {
             id: id.clone(),
             machine: place.machine,
             capacity_type: fleet.capacity_type,
             subnet: place.subnet,
-            address: addresses.find(is_free).unwrap_or(Ipv4Addr::UNSPECIFIED),
+            address,
             image: fleet.image.clone(),
             user_data: fleet.user_data.clone(),
             tags: fleet.tags.clone(),

@@ -4,6 +4,7 @@
 pub mod catalogue;
 mod faults;
 mod fleet;
+mod limits;
 
 use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
 
@@ -18,6 +19,7 @@ use self::catalogue::{MachineType, Subnet};
 pub use self::{
     faults::Faults,
     fleet::{Fleet, FleetReply, Place},
+    limits::Action,
 };
 
 pub type Tags = BTreeMap<String, String>;
@@ -83,6 +85,7 @@ pub struct Region {
     /// How many instances there have ever been.
     pub launched: u64,
     fleets: BTreeMap<String, (Fleet, FleetReply)>,
+    buckets: limits::Buckets,
 }
 
 fn span(seconds: f64) -> Duration {
@@ -123,6 +126,11 @@ impl Region {
 
     /// All of them or none, except that protection spares only its own zone.
     pub fn end(&mut self, how: End, ids: &[NodeId], now: Timestamp) -> Result<(), Refused> {
+        self.throttle(
+            if how == End::Stop { Action::Stop } else { Action::Terminate },
+            ids.len(),
+            now,
+        )?;
         let mut spared = None;
         for instance in self.named(ids, now)? {
             let (id, state) = (&instance.id, instance.state());
@@ -176,6 +184,7 @@ impl Region {
     }
 
     pub fn start(&mut self, ids: &[NodeId], now: Timestamp) -> Result<(), Refused> {
+        self.throttle(Action::Start, ids.len(), now)?;
         let mut starts = vec![];
         for instance in self.named(ids, now)?.into_iter().filter(|it| !it.state().is_alive()) {
             let (id, state) = (&instance.id, instance.state());

@@ -9,7 +9,6 @@ use headcount_core::{
         Machine, Membership, Node, Report, Shape, Sighting, Source, Spread, State,
     },
     plan::{Snapshot, plan},
-    ports::Version,
     table::Read,
     units::{Dollars, Duration, NodeId, Resources},
 };
@@ -27,10 +26,6 @@ pub(super) struct Cluster {
     pub(super) snapshot: Snapshot,
     pub(super) launched: u32,
     boot_time: Duration,
-}
-
-fn read<T>(value: T) -> Read<T> {
-    Read { value: Arc::new(value), version: Version(Arc::default()) }
 }
 
 impl Member {
@@ -59,7 +54,7 @@ impl Cluster {
         start: Timestamp,
     ) -> Result<Self, String> {
         let catalogues = config.pools.iter().map(|(id, pool)| {
-            Ok(read(Catalogue::new(id.clone(), pool, super::stock::of(pool)?, start)))
+            Ok(Read::unstored(Catalogue::new(id.clone(), pool, super::stock::of(pool)?, start)))
         });
         let snapshot = Snapshot {
             ledger: None,
@@ -183,7 +178,7 @@ impl Cluster {
             self.launch(launch, now);
         }
         let acts = plan.acts();
-        self.snapshot.ledger = Some(read(plan.ledger));
+        self.snapshot.ledger = Some(Read::unstored(plan.ledger));
         acts || left
     }
 
@@ -219,7 +214,7 @@ impl Cluster {
         for (machine, size, price_per_hour) in machines {
             let node =
                 Node::new(Machine { boot: Boot(now), state: State::Running, ..machine }, now);
-            let node = read(Node { size: size.clone(), price_per_hour, ..node });
+            let node = Read::unstored(Node { size: size.clone(), price_per_hour, ..node });
             self.members
                 .insert(node.id().clone(), Member { node, jobs: 0, free: size, idle_since: now });
         }

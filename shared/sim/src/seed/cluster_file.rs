@@ -22,7 +22,7 @@ impl ClusterFile {
             "agent": {"poll_interval": pick(rng, &["2s", "5s", "10s", "10s", "20s", "20s"])},
             "defaults": {
                 "queues": ["batch"],
-                "idle_timeout": pick(rng, &["5s", "1m", "5m"]),
+                "idle_timeout": pick(rng, &["5s", "1m", "5m", "auto"]),
                 "boot_timeout": pick(rng, &["6m", "15m"]),
                 "unhealthy_timeout": pick(rng, &["4m", "10m"]),
                 "aws": {"instance_types": ["c5.xlarge"], "subnets": ["subnet-0a1", "subnet-0b2"], "image": IMAGES[0]},

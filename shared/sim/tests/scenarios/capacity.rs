@@ -105,3 +105,14 @@ fn a_pool_that_names_a_missing_type_holds_up_no_other() {
     story.until("5m", |story| story.finished() == 1);
     assert_says(&story.waits(), "pool bad can't launch: there is no type z9.huge");
 }
+
+#[test]
+fn a_throttled_pool_launches_as_fast_as_the_allowance_refills() {
+    let mut story = cluster("cpu: {max_nodes: 200}");
+    story.faults(|faults| faults.rate_limits = true);
+    let now = story.world().now;
+    story.world().region.throttle(headcount_sim::region::Action::Launch, 1000, now).unwrap();
+    story.submit(200, &job("1m"));
+    story.until("50s", |story| story.launched() >= 50);
+    story.until("80s", |story| story.launched() == 200);
+}

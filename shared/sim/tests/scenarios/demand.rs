@@ -104,6 +104,18 @@ fn gpu_machines_take_cpu_work_only_when_nothing_else_may() {
 }
 
 #[test]
+fn cpu_work_shares_machines_that_gpu_work_needs_anyway_but_keeps_its_place_under_a_cap() {
+    let pools = "cpu: {max_nodes: 4}, gpu: {max_nodes: 4, aws: {instance_types: [g4dn.xlarge]}}";
+    for (cap, cpus, fleet) in [(9, 3, "1 on-demand g4dn.xlarge"), (1, 4, "1 on-demand c5.xlarge")] {
+        let mut story = cluster(&format!("{pools}\nmax_nodes: {cap}"));
+        story.submit(1, &Work::cpus(cpus));
+        story.submit(1, &Work::cpus(1).with("gpus", 1));
+        story.wait("10m");
+        assert_eq!(story.fleet(), fleet);
+    }
+}
+
+#[test]
 fn the_cheapest_mix_that_fits_is_bought() {
     let pools = "cpu: {max_nodes: 9, aws: {instance_types: [c5.large, m5.xlarge, c5.2xlarge]}}";
     assert_eq!(

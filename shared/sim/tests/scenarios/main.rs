@@ -8,6 +8,7 @@ mod changes;
 mod demand;
 mod departures;
 mod identity;
+mod idling;
 mod leaks;
 mod losses;
 mod money;
@@ -166,7 +167,8 @@ impl Story {
         let link = &self.link();
         let invocation =
             Invocation { store: link, clouds: link, clock: link, deadline: jiff::Timestamp::MAX };
-        self.finish(invocation.gauges()).unwrap()
+        let nodes = self.snapshot().nodes;
+        self.finish(invocation.gauges(&nodes)).unwrap()
     }
 }
 

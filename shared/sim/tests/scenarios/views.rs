@@ -73,3 +73,17 @@ fn calls_grow_with_pages_and_throttling_means_nothing() {
     assert!(ids.iter().all(|id| story.status(id) == Status::Ready));
     assert!(story.ledger().cooldowns.is_empty());
 }
+
+#[test]
+fn the_agent_reads_the_nodes_once_a_minute_and_after_a_change() {
+    let mut story =
+        cluster("cpu: {max_nodes: 3}\nagent: {poll_interval: 2s}").with_busy_nodes(3, "2h");
+    story.world().agent_listings = 0;
+    story.wait("10m");
+    assert_eq!(story.world().agent_listings, 10);
+
+    for id in story.ids() {
+        story.world().kill(&id, headcount_core::model::End::Terminate);
+        story.until("10s", |story| !story.hosts().contains(&id));
+    }
+}

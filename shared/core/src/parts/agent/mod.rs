@@ -2,18 +2,19 @@
 
 mod beacon;
 mod preview;
+mod roster;
 mod shapes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use self::beacon::Beacon;
 pub use self::preview::preview;
+use self::{beacon::Beacon, roster::Roster};
 use crate::{
     config::{self, Config},
     membership::{self, Facts, Step},
-    model::{Applied, Catalogue, Ledger, Membership, Node, Report},
+    model::{Applied, Catalogue, Membership, Node, Report},
     ports::{Clock, Member, Scheduler, Setback, Store, Unknown, Verb},
     table::{Read, Table, together},
     timing::{LONGEST_POLL, STALE},
@@ -52,6 +53,7 @@ pub struct Agent<'a> {
     settings: config::Scheduler,
     clock: &'a dyn Clock,
     beacon: Beacon<'a>,
+    roster: Option<Roster>,
     poll_interval: Duration,
     /// Since when each removed host has been out of unbroken views.
     out_since: BTreeMap<NodeId, Timestamp>,
@@ -78,6 +80,7 @@ impl<'a> Agent<'a> {
             beacon: Beacon::new(name, Table(store), clock),
             poll_interval: config.agent.poll_interval,
             out_since: BTreeMap::new(),
+            roster: None,
             prepared: None,
             owes_wake: true,
         }
@@ -96,6 +99,7 @@ impl<'a> Agent<'a> {
             }
             // A slow scheduler gets at least as much time to itself as we took.
             let took = Duration::between(began, self.clock.now());
+            tracing::debug!(millis = took.as_millis(), "passed");
             let rest = (self.poll_interval - took).max(took).min(LONGEST_POLL);
             self.clock.sleep(rest).await;
         }
@@ -103,19 +107,16 @@ impl<'a> Agent<'a> {
 
     async fn pass(&mut self) -> Result<(), Fault> {
         self.beacon.claim().await?;
-        let applied = self.table.only::<Applied>().await?;
-        let applied = applied.ok_or_else(|| Unknown("no cluster file is stored".to_owned()))?;
+        let roster = Roster::refresh(self.roster.take(), self.table, self.clock.now()).await?;
+        let Roster { applied, nodes, deadline, .. } = &roster;
         if applied.config.scheduler != self.settings {
             return Err(Fault::Exit(Exit::SchedulerChanged));
         }
         self.poll_interval = applied.config.agent.poll_interval;
 
-        // Where nodes share a host name, the one that is, or is next, in the scheduler comes first.
-        let mut nodes = self.table.all::<Node>().await?;
-        nodes.sort_by_key(|node| (node.membership == Membership::Left, node.machine.boot));
         let members: Vec<_> = nodes.iter().map(|node| Member::of(node, &applied.config)).collect();
 
-        let mut problems = Vec::from_iter(self.prepare(&applied).await.err().map(|error| error.0));
+        let mut problems = Vec::from_iter(self.prepare(applied).await.err().map(|error| error.0));
         let viewed_at = self.clock.now();
         let mut view = match self.scheduler.observe(&members).await {
             Ok(view) => view,
@@ -133,10 +134,15 @@ impl<'a> Agent<'a> {
         // Published before any node is marked as joined, so that it is always counted somewhere.
         self.owes_wake |= self.beacon.publish(&report, viewed_at).await?;
 
-        let steps = self.next_steps(&applied.config, &nodes, &report, &departed, viewed_at);
+        let steps = self.next_steps(&applied.config, nodes, &report, &departed, viewed_at);
+        let writes = steps.iter().any(|(node, step)| {
+            step.membership != node.membership || step.verb == Some(Verb::Remove)
+        });
         problems.extend(self.follow_table(&applied.config, steps, &report).await);
         self.beacon.beat(problems).await?;
-        self.wake_if_due().await?;
+        self.wake_if_due(*deadline).await?;
+        // A refusal of a removal is written too.
+        self.roster = (!writes).then_some(roster);
         Ok(())
     }
 
@@ -252,13 +258,10 @@ impl<'a> Agent<'a> {
         Ok(())
     }
 
-    async fn wake_if_due(&mut self) -> Result<(), Unknown> {
-        if !self.owes_wake {
-            let deadline = self.table.only::<Ledger>().await?.and_then(|ledger| ledger.deadline);
-            // Long overdue means that `scale` is down or our clock is wrong, and waking won't help.
-            let now = self.clock.now();
-            self.owes_wake = deadline.is_some_and(|time| (time..time + STALE).contains(&now));
-        }
+    async fn wake_if_due(&mut self, deadline: Option<Timestamp>) -> Result<(), Unknown> {
+        // Long overdue means that `scale` is down or our clock is wrong, and waking won't help.
+        let now = self.clock.now();
+        self.owes_wake |= deadline.is_some_and(|time| (time..time + STALE).contains(&now));
         if self.owes_wake {
             self.table.0.wake().await?;
             self.owes_wake = false;

@@ -6,9 +6,9 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use self::obstacles::Obstacles;
 use super::{
-    Caps, Context, Supply, launches, memory,
+    Caps, Context, launches, memory,
     pack::Request,
-    supply::{Origin, Slot, Tier},
+    slots::{Origin, Slot, Tier},
 };
 use crate::{
     model::{Cap, Ledger, Listing, Node, Offer, Stock, Wait},
@@ -63,7 +63,7 @@ pub(super) struct Unmet<'a> {
 }
 
 impl<'a> Market<'a> {
-    pub(super) fn new(cx: &'a Context<'a>, ledger: &Ledger, supply: &Supply<'_>) -> Self {
+    pub(super) fn new(cx: &'a Context<'a>, ledger: &Ledger, slots: &[Slot<'_>]) -> Self {
         let mut choices = vec![];
         for (&pool, info) in &cx.pools {
             let Some(stock) = info.catalogue.map(|catalogue| &catalogue.stock) else { continue };
@@ -87,13 +87,17 @@ impl<'a> Market<'a> {
             }
         }
         choices.sort_by_key(|choice| choice.rank);
-        Self { cx, choices, obstacles: Obstacles::new(cx, ledger, supply), purchases: vec![] }
+        Self { cx, choices, obstacles: Obstacles::new(cx, ledger, slots), purchases: vec![] }
     }
 
     /// The size of every machine that these pools could ever launch.
     pub(super) fn sizes(&self, pools: &[&PoolId]) -> impl Iterator<Item = &Resources> {
         let is_open = |pool| pools.contains(&pool) && self.cx.config.pools[pool].max_nodes > 0;
         self.choices.iter().filter(move |choice| is_open(choice.pool)).map(|choice| &choice.usable)
+    }
+
+    pub(super) fn is_on_trial(&self, pool: &PoolId) -> bool {
+        self.obstacles.is_on_trial(pool)
     }
 
     pub(super) fn may_start(&self, node: &Node) -> bool {
@@ -117,12 +121,8 @@ impl<'a> Market<'a> {
             (quote.cheapest() * bulk(quote) + tail, Reverse(quote.holds.min(units)))
         };
         let best = quotes.iter().min_by_key(|quote| total(quote)).expect("quotes are never empty");
-        let on_trial = self.obstacles.is_on_trial(self.choices[best.choice].pool);
-        let count = if on_trial {
-            1
-        } else {
-            bulk(best).min(best.room).min(self.choices[best.choice].most_per_launch)
-        };
+        let Choice { pool, most_per_launch, .. } = self.choices[best.choice];
+        let count = bulk(best).min(best.room).min(most_per_launch).min(self.obstacles.ration(pool));
         Ok(self.purchase(best.choice, one_per_zone(&best.listings), count, false, caps))
     }
 
@@ -243,7 +243,7 @@ impl<'a> Market<'a> {
         let price = dearest(&listings);
         let offers: Vec<_> = listings.into_iter().map(|listing| &listing.offer).collect();
         caps.take(pool, count, price);
-        self.obstacles.note_purchase(pool);
+        self.obstacles.note_purchase(pool, count);
         // Only with the last, so that launches keep the order that their room was filled in.
         match self.purchases.last_mut() {
             Some(last)

@@ -4,15 +4,25 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::{Cooldown, Ledger, Listing, Node, Offer, Shortage, Wait},
-    plan::{Context, Supply, pack::Request, supply::Tier},
+    plan::{
+        Context,
+        pack::Request,
+        slots::{Slot, Tier},
+    },
     units::PoolId,
 };
+
+/// After throttling, one plan asks for only so many. A cloud refuses a whole request that is over
+/// its allowance, and a small one gets through as the allowance refills.
+const THROTTLED_RATION: u32 = 50;
 
 pub(super) struct Obstacles<'a> {
     cx: &'a Context<'a>,
     cooldowns: Vec<Cooldown>,
     /// The pools whose last boots failed.
     probation: BTreeMap<PoolId, Probation>,
+    /// What is left of the ration of each pool that was throttled lately.
+    rations: BTreeMap<PoolId, u32>,
 }
 
 enum Probation {
@@ -24,10 +34,10 @@ enum Probation {
 }
 
 impl<'a> Obstacles<'a> {
-    pub(super) fn new(cx: &'a Context<'a>, ledger: &Ledger, supply: &Supply<'_>) -> Self {
+    pub(super) fn new(cx: &'a Context<'a>, ledger: &Ledger, slots: &[Slot<'_>]) -> Self {
         let probation = ledger.boots.iter().filter_map(|(pool, record)| {
             let until = record.backoff?.until;
-            let mut slots = supply.slots.iter();
+            let mut slots = slots.iter();
             let state = if cx.now < until {
                 Probation::Until(until)
             } else if slots.any(|slot| slot.tier == Tier::OnItsWay && slot.pool == Some(pool)) {
@@ -38,14 +48,32 @@ impl<'a> Obstacles<'a> {
             Some((pool.clone(), state))
         });
         let cooling = ledger.cooldowns.iter().filter(|cooldown| cx.now < cooldown.backoff.until);
-        Self { cx, cooldowns: cooling.cloned().collect(), probation: probation.collect() }
+        let rations = ledger.cooldowns.iter().filter_map(|cooldown| match &cooldown.shortage {
+            Shortage::Throttled { pool } => Some((pool.clone(), THROTTLED_RATION)),
+            _ => None,
+        });
+        Self {
+            cx,
+            cooldowns: cooling.cloned().collect(),
+            probation: probation.collect(),
+            rations: rations.collect(),
+        }
     }
 
     pub(super) fn is_on_trial(&self, pool: &PoolId) -> bool {
         self.probation.contains_key(pool)
     }
 
-    pub(super) fn note_purchase(&mut self, pool: &PoolId) {
+    /// The most machines for jobs that don't depend on each other.
+    pub(super) fn ration(&self, pool: &PoolId) -> u32 {
+        if self.is_on_trial(pool) { 1 } else { self.rations.get(pool).copied().unwrap_or(u32::MAX) }
+    }
+
+    pub(super) fn note_purchase(&mut self, pool: &PoolId, count: u32) {
+        if let Some(ration) = self.rations.get_mut(pool) {
+            *ration = ration.saturating_sub(count);
+        }
+
         if let Some(state) = self.probation.get_mut(pool) {
             *state = Probation::AwaitingTrial;
         }
@@ -83,6 +111,7 @@ impl<'a> Obstacles<'a> {
             Some(Probation::AwaitingTrial) => {
                 return Err(Wait::BootsFailing { pool: pool.clone(), retry_at: None });
             }
+            _ if self.ration(pool) == 0 => return Err(Wait::NextPass),
             Some(Probation::Trial) | None => {}
         }
         if let Some(listing) = listings.first() {
@@ -136,6 +165,9 @@ pub(super) fn explain(cx: &Context<'_>, request: &Request<'_>, waits: Vec<Wait>)
         } else {
             others.push(wait);
         }
+    }
+    if others.contains(&Wait::NextPass) {
+        return Wait::NextPass;
     }
     let unstocked = || {
         request.pools.iter().find_map(|&pool| match cx.pools[pool].catalogue {

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{Head, Kind, LocalCloud};
 
-pub struct Bench {
+pub struct Rig {
     pub scheduler: Box<dyn Scheduler>,
     pub head: Arc<Head>,
     pub cloud: LocalCloud,
@@ -24,31 +24,31 @@ pub struct Bench {
     folder: TempDir,
 }
 
-impl Bench {
+impl Rig {
     /// `pools` is the body of the cluster file's `pools:`. Each launches its first type only.
     pub async fn start(kind: Kind, pools: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("headcount-").tempdir()?;
         let cloud = LocalCloud::undeployed(folder.path(), kind).await?;
         let head = cloud.head.clone().context("there is no head")?;
-        let config = Config::parse("bench", head.cluster_file(pools).as_bytes())?;
+        let config = Config::parse("rig", head.cluster_file(pools).as_bytes())?;
         let scheduler = headcount_schedulers::connect(
             &head.seen_from_outside(config.scheduler.clone()).await?,
             &config.cluster,
             head.shell(),
         )?;
-        let bench = Self { scheduler, head, cloud, config, folder };
+        let rig = Self { scheduler, head, cloud, config, folder };
 
-        let shapes = bench.config.pools.iter().map(|(id, pool)| PoolShapes {
+        let shapes = rig.config.pools.iter().map(|(id, pool)| PoolShapes {
             id: id.clone(),
             queues: pool.queues.clone(),
             features: pool.features.clone(),
             max_nodes: pool.max_nodes,
-            sizes: vec![bench.stock(id).listings.remove(0).size],
+            sizes: vec![rig.stock(id).listings.remove(0).size],
         });
         let shapes: Vec<_> = shapes.collect();
-        bench.scheduler.note_pools(&shapes);
-        bench.scheduler.prepare(&shapes).await?;
-        Ok(bench)
+        rig.scheduler.note_pools(&shapes);
+        rig.scheduler.prepare(&shapes).await?;
+        Ok(rig)
     }
 
     fn stock(&self, id: &PoolId) -> Stock {

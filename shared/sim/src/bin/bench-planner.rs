@@ -1,0 +1,84 @@
+//! The CPU time of one planning step, as a JSON line for each case.
+
+use std::collections::BTreeMap;
+
+use headcount_core::{
+    model::Wait,
+    plan::{Snapshot, plan},
+    units::Resources,
+};
+use headcount_sim::large::{self, NOW};
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+
+/// CPUs, GiB and GPUs, as in `benches/ray_planner.py`.
+const SHAPES: [(u64, u64, u64); 8] = [
+    (1, 2, 0),
+    (2, 8, 0),
+    (4, 16, 0),
+    (8, 16, 0),
+    (16, 64, 0),
+    (1, 24, 0),
+    (4, 16, 1),
+    (16, 128, 4),
+];
+const RUNS: usize = 15;
+
+fn main() {
+    for scenario in ["partial", "full"] {
+        for (nodes, demands) in
+            [1000, 10_000].into_iter().flat_map(|it| [(100, it), (1000, it), (5000, it)])
+        {
+            measure(scenario, || {
+                let is_part_free =
+                    |number: u64| scenario == "partial" && (number / 5).is_multiple_of(4);
+                let free = |number, size: [u64; 3]| {
+                    size.map(|it| if is_part_free(number) { it / 4 } else { 0 })
+                };
+                let demand = SHAPES
+                    .map(|(cpus, gib, gpus)| (Resources::new(cpus, gib * 1024, gpus), demands / 8));
+                large::snapshot(nodes, free, demand)
+            });
+        }
+    }
+    measure("crowded", || large::crowded(2000, 100_000, 100));
+    measure("crowded", || large::crowded(20_000, 1_000_000, 1000));
+    measure("from-zero", || large::crowded(0, 1_000_000, 1000));
+}
+
+fn cpu_seconds() -> f64 {
+    std::time::Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))
+        .unwrap_or_default()
+        .as_secs_f64()
+}
+
+/// The median of several steps, each on a snapshot of its own, as `scale` would have.
+fn measure(scenario: &str, make: impl Fn() -> Snapshot) {
+    let mut times: Vec<_> = (0..RUNS)
+        .map(|_| {
+            let (snapshot, began) = (make(), cpu_seconds());
+            std::hint::black_box(plan(&snapshot, NOW));
+            cpu_seconds() - began
+        })
+        .collect();
+    times.sort_by(f64::total_cmp);
+
+    let snapshot = make();
+    let plan = plan(&snapshot, NOW).unwrap_or_default();
+    let mut launch = BTreeMap::<_, u32>::new();
+    for it in &plan.launches {
+        *launch.entry(&it.pool).or_default() += it.count();
+    }
+    let unplaced =
+        plan.ledger.waiting.iter().filter(|it| !matches!(it.why, Wait::Scheduler | Wait::Booting));
+    let line = json!({
+        "planner": "headcount",
+        "scenario": scenario,
+        "nodes": snapshot.nodes.len(),
+        "demands": snapshot.report.demand.iter().map(|line| line.count).sum::<u32>(),
+        "cpu_s": (times[RUNS / 2] * 1e6).round() / 1e6,
+        "launch": launch,
+        "unplaced": unplaced.map(|it| it.count).sum::<u32>(),
+    });
+    println!("{line}");
+}
