@@ -16,10 +16,10 @@ LAMBDA := PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locke
 	--output-format zip $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
 SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/* tests/bin/*
 
-.PHONY: help demo test soak bench bench-planner lint up down deploy release dist build tools zips
+.PHONY: help demo test soak bench bench-planner bench-idle lint up down deploy release dist build tools zips
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 demo: build tools $(patsubst %,$(TOOLS)/%/installed,$(filter ray clearml,$(SCHEDULER))) ## Scale from zero and back; SCHEDULER=slurm, gridengine, ray, clearml or command
 	@bash tests/machine/packages.sh $(SCHEDULER)
@@ -37,10 +37,13 @@ soak: ## Run SEEDS simulations, from FIRST_SEED on
 bench-planner: ## Time the planner
 	@cargo run -q --locked --release -p headcount-sim --bin bench-planner
 
+bench-idle: ## Compare idle_timeout: auto with fixed timeouts, on the job logs in TRACES
+	@$(if $(TRACES),cargo run -q --locked --release -p headcount-sim --bin bench-idle -- $(TRACES),echo 'SKIPPED bench-idle: name job logs in TRACES' >&2)
+
 bench: build tools dist $(TOOLS)/ray/installed ## Run every benchmark, in about 40 minutes; or only CASES on the local cloud
 	@bash tests/machine/packages.sh slurm gridengine
 ifndef CASES
-	@$(MAKE) -s bench-planner
+	@$(MAKE) -s bench-planner bench-idle
 	@RAY_USAGE_STATS_ENABLED=0 $(TOOLS)/ray/bin/python benches/ray_planner.py
 endif
 	@folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && tar -xzf target/$(DIST).tar.gz -C "$$folder" && \

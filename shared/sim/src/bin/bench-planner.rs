@@ -1,6 +1,6 @@
 //! The CPU time of one planning step, as a JSON line for each case.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use headcount_core::{
     model::Wait,
@@ -41,8 +41,15 @@ fn main() {
             });
         }
     }
-    measure("crowded", || large::crowded(2000, 100_000, 100));
-    measure("crowded", || large::crowded(20_000, 1_000_000, 1000));
+    // The larger is at the ceiling, so the smaller is at a cap too.
+    for tenths in [1, 10] {
+        measure("crowded", || {
+            let mut snapshot =
+                large::crowded((2000 * tenths).into(), 100_000 * tenths, 100 * tenths);
+            Arc::make_mut(&mut snapshot.applied).config.max_nodes = Some(2000 * tenths);
+            snapshot
+        });
+    }
     measure("from-zero", || large::crowded(0, 1_000_000, 1000));
 }
 
