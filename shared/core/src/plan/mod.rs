@@ -125,10 +125,9 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Option<Plan> {
         ledger.forecasts.clone_from(&before.forecasts);
     } else {
         let caps = Caps::left(&cx, &ledger.spending, &launches);
-        let (mut packer, stalls) = stalls::place_jobs(&cx, || {
-            let slots = supply::gather(&cx, &ledger, &launches, &intents, &endings.parked);
-            Packer::new(&cx, &ledger, slots, caps.clone())
-        });
+        let slots = supply::gather(&cx, &ledger, &launches, &intents, &endings.parked);
+        let (mut packer, stalls) =
+            stalls::place_jobs(&cx, || Packer::new(&cx, &ledger, slots.clone(), caps.clone()));
         ledger.stalls = stalls;
         ledger.forecasts = warmth::keep_warm(&cx, &mut packer.slots);
         idle::make_room(&cx, &mut packer, &mut intents);

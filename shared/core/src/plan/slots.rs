@@ -66,6 +66,7 @@ impl<'a> Slot<'a> {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Slots<'a> {
     all: Vec<Slot<'a>>,
     /// For each whole block that has not changed since it was summed up.
