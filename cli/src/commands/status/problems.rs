@@ -2,7 +2,7 @@
 
 use headcount_core::{
     config::CapacityType,
-    model::{Fleet, HostState, Ledger, Shortage, State},
+    model::{Cooldown, Fleet, HostState, Ledger, Shortage, State},
     plan::{Snapshot, is_recent},
     units::{count, join, plural},
 };
@@ -84,7 +84,8 @@ fn with_launches(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp, add: Add<
             add(format!("pool {}'s machines can't be looked up: {error}", catalogue.pool), MEND);
         }
     }
-    for cooldown in ledger.cooldowns.iter().filter(|cooldown| cooldown.backoff.until > now) {
+    for cooldown in Cooldown::summarize(ledger.cooldowns.iter().filter(|it| it.backoff.until > now))
+    {
         let fix = match cooldown.shortage {
             Shortage::SoldOut { capacity_type: CapacityType::Spot, .. } => {
                 "list more instance types or subnets, or allow on-demand"

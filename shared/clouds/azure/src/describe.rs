@@ -13,7 +13,7 @@ use headcount_rest::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{Azure, BOOT_TAG};
+use crate::{Azure, BOOT_TAG, api::remedy};
 
 impl Azure {
     pub(crate) async fn machines(&self) -> Result<Vec<Machine>, Error> {
@@ -68,6 +68,7 @@ impl Azure {
             })
         };
         let boot: Timestamp = tag(BOOT_TAG).or(properties["timeCreated"].as_str())?.parse().ok()?;
+        let failure = status("ProvisioningState/failed/");
         let state = match (
             text(&properties["provisioningState"]),
             status("PowerState/").unwrap_or_default().0,
@@ -85,7 +86,11 @@ impl Azure {
             (_, "deallocated") => State::Stopped,
             (_, "stopping" | "deallocating") => State::Stopping,
             // Shut down from within: useless, and still billed.
-            (_, "stopped") | ("Failed", _) => State::Failed,
+            (_, "stopped") => State::Failed,
+            // A listing may omit a live VM's power state, so only these failures show that it has none.
+            ("Failed", _) if failure.is_some_and(|(code, why)| remedy(code, why).is_some()) => {
+                State::Failed
+            }
             _ => State::Pending,
         };
         Some(Machine {
@@ -105,8 +110,7 @@ impl Azure {
             },
             boot: Boot(boot),
             state,
-            state_reason: status("ProvisioningState/failed/")
-                .map(|(code, message)| format!("{code}: {message}")),
+            state_reason: failure.map(|(code, message)| format!("{code}: {message}")),
             hostname: vm["name"].as_str().map(str::to_owned),
             address: None,
         })

@@ -118,6 +118,10 @@ impl Shortage {
         Self::Quota { instance_type, capacity_type }
     }
 
+    pub(super) fn zone_mut(&mut self) -> Option<&mut Zone> {
+        if let Self::SoldOut { zone, .. } = self { Some(zone) } else { None }
+    }
+
     pub(crate) fn blocks(&self, in_pool: &PoolId, offer: &Offer) -> bool {
         match self {
             Self::SoldOut { .. } => *self == Self::sold_out(offer),

@@ -1,10 +1,13 @@
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt, mem,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Boot, Forecast, Shape, Shortage, Wait, Waiting};
-use crate::units::{Amount, Dollars, Duration, InstanceType, NodeId, PoolId};
+use crate::units::{Amount, Dollars, Duration, InstanceType, NodeId, PoolId, join};
 
 /// The `plan` item: all that one plan hands on to the next, and its account of what waits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +71,27 @@ pub struct Cooldown {
     pub whole_only: bool,
     pub message: String,
     pub backoff: Backoff,
+}
+
+impl Cooldown {
+    /// For people: a type that is sold out in several zones is named once, with its next try.
+    pub fn summarize<'a>(cooldowns: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for cooldown in cooldowns {
+            let mut cause = cooldown.shortage.clone();
+            let zone = cause.zone_mut().map(|zone| mem::replace(zone, "".into()));
+            groups.entry((cause, cooldown.whole_only)).or_default().push((zone, cooldown));
+        }
+        let merged = groups.into_values().filter_map(|group| {
+            let zones: BTreeSet<_> = group.iter().filter_map(|(zone, _)| zone.as_ref()).collect();
+            let mut soonest = group.iter().min_by_key(|(_, it)| it.backoff.until)?.1.clone();
+            if let Some(zone) = soonest.shortage.zone_mut() {
+                *zone = join(zones, " and ").into();
+            }
+            Some(soonest)
+        });
+        merged.collect()
+    }
 }
 
 impl fmt::Display for Cooldown {

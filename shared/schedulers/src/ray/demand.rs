@@ -22,10 +22,7 @@ fn translate(name: &str, amount: f64) -> Option<(String, Amount)> {
         "CPU" => ("cpus".to_owned(), amount),
         "GPU" => ("gpus".to_owned(), amount),
         "memory" => ("memory_mib".to_owned(), amount / 1_048_576.0),
-        _ if name.starts_with("node:")
-            || name.contains("_group_")
-            || name == "object_store_memory" =>
-        {
+        _ if name.starts_with("node:") || is_of_group(name) || name == "object_store_memory" => {
             return None;
         }
         _ => match name.strip_prefix("accelerator_type:") {
@@ -34,6 +31,12 @@ fn translate(name: &str, amount: f64) -> Option<(String, Amount)> {
         },
     };
     Some((name, amount.try_into().ok()?))
+}
+
+/// A placement group's resources end in its id, as in `CPU_group_0_ID`.
+fn is_of_group(name: &str) -> bool {
+    let is_id = |text: &str| text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    name.rsplit_once('_').is_some_and(|(rest, id)| rest.contains("_group") && is_id(id))
 }
 
 pub(super) fn room(bundle: &Bundle) -> Resources {
@@ -92,7 +95,7 @@ impl<'a> Reader<'a> {
     fn shape(&self, request: &Request) -> Result<Shape, &'static str> {
         if request.bundle.keys().any(|name| name.starts_with("node:")) {
             return Err("a named node");
-        } else if request.bundle.keys().any(|name| name.contains("_group_")) {
+        } else if request.bundle.keys().any(|name| is_of_group(name)) {
             return Err("room in its placement group");
         }
         let mut shape = Shape::of(room(&request.bundle));
@@ -210,6 +213,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_custom_resource_may_have_group_in_its_name() {
+        let id = "4482dec0faaf5ead891ff1659a9501000000";
+        let names =
+            [format!("CPU_group_0_{id}"), format!("bundle_group_{id}"), "gpu_group_a".into()];
+        let kept = room(&names.into_iter().map(|name| (name, 1.0)).collect());
+        assert_eq!(kept, [("gpu_group_a".to_owned(), Amount::whole(1))].into_iter().collect());
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]

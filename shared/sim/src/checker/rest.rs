@@ -73,7 +73,7 @@ impl World {
         })
     }
 
-    fn ledger(&self) -> Option<&Ledger> {
+    pub(crate) fn ledger(&self) -> Option<&Ledger> {
         if let Record::Plan(ledger) = self.stored(Kind::Plan, Key::ONLY)? {
             Some(ledger)
         } else {

@@ -6,7 +6,7 @@ mod mischief;
 
 use fastrand::Rng;
 use headcount_core::{
-    model::{End, Fleet},
+    model::{End, Fleet, Request},
     units::{Duration, NodeId, Resources},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -148,6 +148,7 @@ fn come_to_rest(sim: &mut Sim, cursed: Option<&NodeId>) -> Result<(), Violation>
         if cursed.is_some_and(|id| !sim.world().state_of(id).is_alive()) {
             lift_curses(sim);
         }
+        answer_the_alarm(sim);
         let world = sim.world();
         if let Some(job) = world.unexplained_wait() {
             return Err(world
@@ -160,6 +161,22 @@ fn come_to_rest(sim: &mut Sim, cursed: Option<&NodeId>) -> Result<(), Violation>
             }
             Some(_) => {}
         }
+    }
+}
+
+/// A ClearML worker that crashes once its gate is deleted stays down. With several at once nothing
+/// is evicted, and the alarm asks for an operator.
+fn answer_the_alarm(sim: &mut Sim) {
+    let stranded: Vec<_> = {
+        let world = sim.world();
+        let is_due = world.head.dialect == Dialect::ClearMl
+            && world.ledger().is_some_and(|ledger| ledger.mass_unreachable.is_some());
+        let hosts = world.head.hosts.iter().filter(|(_, it)| it.closed && !it.healthy);
+        hosts.filter(|(_, host)| is_due && host.is_busy()).map(|(id, _)| id.clone()).collect()
+    };
+    for id in &stranded {
+        // Those that have gone are no longer nodes.
+        let _ = sim.request(id, Some(Request::ForceRetire));
     }
 }
 

@@ -28,10 +28,7 @@ fn a_shortage_says_its_cause_and_its_next_try() {
     story.faults(|faults| faults.sold_out = vec!["g5.xlarge".into()]);
     story.submit(1, &job("1m"));
     story.wait("1h");
-    assert_says(
-        &story.waits(),
-        "on-demand g5.xlarge is sold out in us-east-1a; on-demand g5.xlarge is sold out in us-east-1b",
-    );
+    assert_says(&story.waits(), "on-demand g5.xlarge is sold out in us-east-1a and us-east-1b");
     assert!(story.ledger().waiting[0].why.retry_at().is_some());
     assert!(story.history().matches("got 0 of 1").count() <= 9);
 }

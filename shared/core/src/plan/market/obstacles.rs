@@ -124,7 +124,7 @@ impl<'a> Obstacles<'a> {
         }
         let against = || cooling.iter().flat_map(|it| self.against(pool, &it.offer, whole));
         Err(Wait::Refused {
-            causes: against().map(ToString::to_string).collect(),
+            causes: Cooldown::summarize(against()).iter().map(ToString::to_string).collect(),
             retry_at: against().map(|it| it.backoff.until).min().unwrap_or(self.cx.now),
         })
     }
