@@ -62,11 +62,15 @@ def measure(scenario: str) -> dict[str, object]:
         max_num_nodes=NO_LIMIT,
         current_instances=[instance(number, scenario) for number in range(NODES)],
         node_type_configs={
-            name: NodeTypeConfig(name=name, min_worker_nodes=0, max_worker_nodes=NO_LIMIT, resources=dict(resources))
+            name: NodeTypeConfig(
+                name=name, min_worker_nodes=0, max_worker_nodes=NO_LIMIT, resources=dict(resources)
+            )
             for name, resources in TYPES.items()
         },
         resource_requests=[
-            pb.ResourceRequestByCount(request=pb.ResourceRequest(resources_bundle=shape), count=DEMANDS // len(SHAPES))
+            pb.ResourceRequestByCount(
+                request=pb.ResourceRequest(resources_bundle=shape), count=DEMANDS // len(SHAPES)
+            )
             for shape in SHAPES
         ],
     )

@@ -53,9 +53,14 @@ def check_gcp(exchanges):
 def check_azure(exchanges):
     routes = {}
     for package in ("compute", "network"):
-        source = (resources.files(f"azure.mgmt.{package}") / "operations/_operations.py").read_text()
+        source = (
+            resources.files(f"azure.mgmt.{package}") / "operations/_operations.py"
+        ).read_text()
         for builder in source.split("\ndef build_")[1:]:
-            url, verb = re.search(r'_url = \(?\s*"(.*)"', builder), re.search('method="(\\w+)"', builder)
+            url, verb = (
+                re.search(r'_url = \(?\s*"(.*)"', builder),
+                re.search('method="(\\w+)"', builder),
+            )
             if url and verb:
                 parameters = {"$skiptoken", *re.findall(r'_params\["(.*?)"\]', builder)}
                 routes[verb[1], re.sub("{.*?}", "[^/]+", url[1])] = package, parameters
@@ -81,17 +86,31 @@ def check_azure(exchanges):
         else:
             hint({})  # Fills in the table of fields.
             fields = {it._rest_name: (name, it) for name, it in hint._attr_to_rest_field.items()}
-            hints = {k: v for base in hint.__mro__[::-1] for k, v in vars(base).get("__annotations__", {}).items()}
+            hints = {
+                k: v
+                for base in hint.__mro__[::-1]
+                for k, v in vars(base).get("__annotations__", {}).items()
+            }
             for key, item in value.items():
                 require(key in fields, place, f"there is no field {key}")
                 name, field = fields[key]
-                require(not is_request or field._visibility != ["read"], place, f"{key} is read-only")
+                require(
+                    not is_request or field._visibility != ["read"], place, f"{key} is read-only"
+                )
                 check(item, hints[name], models, f"{place}.{key}", is_request)
 
-    names = {"virtualMachines": "VirtualMachine", "skus": "ResourceSku", "networkInterfaces": "NetworkInterface"}
+    names = {
+        "virtualMachines": "VirtualMachine",
+        "skus": "ResourceSku",
+        "networkInterfaces": "NetworkInterface",
+    }
     for call in exchanges:
         path = call["path"]
-        found = [it for (verb, url), it in routes.items() if verb == call["method"] and re.fullmatch(url, path)]
+        found = [
+            it
+            for (verb, url), it in routes.items()
+            if verb == call["method"] and re.fullmatch(url, path)
+        ]
         require(found, path, f"there is no {call['method']}")
         package, parameters = found[0]
         require(parameters >= set(call["query"]), path, f"a parameter is unknown: {call['query']}")

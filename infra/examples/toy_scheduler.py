@@ -90,7 +90,9 @@ def submit(state: Json, args: argparse.Namespace) -> None:
     for _ in range(args.tasks):
         state["last_id"] += 1
         job = {"script": str(args.script.resolve()), "cpus": args.cpus, "nodes": args.nodes}
-        state["jobs"].append(job | {"id": state["last_id"], "held": args.held, "hosts": [], "runs": 0})
+        state["jobs"].append(
+            job | {"id": state["last_id"], "held": args.held, "hosts": [], "runs": 0}
+        )
 
 
 def arguments() -> argparse.Namespace:

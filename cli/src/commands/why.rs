@@ -102,7 +102,7 @@ fn outlook(
         }
         (IdleTimeout::Auto, Some(&Forecast { warm: Some((nodes, until)), boot_time, .. }), ..) => {
             format!(
-                "By its pool's recent arrivals{}, {} worth keeping idle; if no job comes, fewer are {}.",
+                "By its pool's recent arrivals{}, {} worth keeping idle; if no job comes, the next goes {}.",
                 boot_time.map(|time| format!(" and boots of {}", time.rough())).unwrap_or_default(),
                 if nodes == 1 { "1 node is".to_owned() } else { format!("{nodes} nodes are") },
                 relative(until.max(now + Duration::seconds(1)), now),

@@ -42,7 +42,7 @@ impl World {
         let has_floor =
             pools().any(|it| it.min_nodes_at(self.now) + it.spare_nodes_at(self.now) > 0);
         // A job on a node that is about to be lost may be given a new one early.
-        if has_floor || !self.head.jobs.is_empty() {
+        if has_floor || self.head.floor.is_some() || !self.head.jobs.is_empty() {
             self.checker.wanted_at = self.now;
         }
     }

@@ -83,8 +83,10 @@ async fn holds_the_report_of_the_largest_cluster(store: &dyn Store) {
         });
         Report { hosts: hosts.collect(), ..Report::default() }.into_record()
     };
-    assert!(store.commit(vec![put(report(45_000), None)]).await.is_err());
-    let largest = report(headcount_core::config::MAX_NODES);
-    must_commit(store, vec![put(largest.clone(), None)]).await;
-    assert!(store.get(&largest.key()).await.unwrap().is_some_and(|item| item.record == largest));
+    // The first is too large for one DynamoDB item, and the last is stored plain.
+    let mut version = None;
+    for report in [45_000, headcount_core::config::MAX_NODES, 1].map(report) {
+        version = Some(must_commit(store, vec![put(report.clone(), version.as_ref())]).await);
+        assert!(store.get(&report.key()).await.unwrap().is_some_and(|item| item.record == report));
+    }
 }

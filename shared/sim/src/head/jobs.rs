@@ -120,6 +120,13 @@ impl World {
         self.run_jobs();
     }
 
+    /// Ray's `request_resources`, which replaces the last request.
+    pub fn request_room(&mut self, copies: u32, work: &Work) {
+        self.log(format!("user: room for {copies} × ({})", work.shape));
+        self.note_work(copies, work);
+        self.head.floor = (copies > 0).then(|| (work.shape.clone(), copies));
+    }
+
     pub(crate) fn run_jobs(&mut self) {
         let now = self.now;
         if now < self.head.down_until {

@@ -49,7 +49,7 @@ pub struct Head {
     /// Waiting or running, in order of priority.
     pub jobs: Vec<Job>,
     /// What has been asked for in total size.
-    pub floor: Vec<(Shape, u32)>,
+    pub(crate) floor: Option<(Shape, u32)>,
     /// The hosts that it knows to have gone for good.
     departed: BTreeSet<NodeId>,
     pub finished: u32,
@@ -75,7 +75,7 @@ impl Head {
             dialect,
             hosts: BTreeMap::new(),
             jobs: vec![],
-            floor: vec![],
+            floor: None,
             departed: BTreeSet::new(),
             finished: 0,
             requeued: 0,

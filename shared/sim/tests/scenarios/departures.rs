@@ -52,9 +52,9 @@ fn nodes_outlive_a_restart_of_the_head() {
 #[test]
 fn requested_room_is_a_floor_and_not_more_demand() {
     let mut story = cluster_on(Dialect::Ray, "cpu: {max_nodes: 9}").with_busy_nodes(2, "5m");
-    story.world().head.floor = vec![(Work::cpus(1).shape, 12)];
+    story.world().request_room(12, &Work::cpus(1));
     story.wait("1h");
     assert_eq!((story.alive(), story.launched()), (3, 3));
-    story.world().head.floor.clear();
+    story.world().request_room(0, &Work::cpus(1));
     story.until("1m", |story| story.alive() == 0);
 }

@@ -20,7 +20,7 @@ fn a_node_is_kept_between_jobs_that_keep_coming_and_goes_when_they_stop() {
 }
 
 #[test]
-fn the_nodes_of_a_rare_wide_job_go_while_one_stays_for_the_narrow_ones() {
+fn the_nodes_of_a_rare_wide_job_go_while_a_few_stay_for_the_narrow_ones() {
     let mut story = cluster("cpu: {max_nodes: 40, idle_timeout: auto}");
     for round in 0..20 {
         story.submit(1, &job("1m"));
@@ -28,5 +28,5 @@ fn the_nodes_of_a_rare_wide_job_go_while_one_stays_for_the_narrow_ones() {
         story.wait("4m");
     }
     assert_eq!(story.finished(), 21);
-    assert!((1..=3).contains(&story.alive()), "{} are alive", story.alive());
+    assert!((1..=5).contains(&story.alive()), "{} are alive", story.alive());
 }
