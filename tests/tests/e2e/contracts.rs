@@ -73,25 +73,11 @@ async fn the_table_holds_a_cluster_at_the_ceiling() -> Result<()> {
     let ledger = plan(&large, large::NOW).unwrap().ledger;
     table.replace(None, ledger.clone()).await?.unwrap();
     table.replace(None, Applied::clone(&large.applied)).await?.unwrap();
-    let report = table.replace(None, Report::clone(&large.report)).await?.unwrap();
+    table.replace(None, Report::clone(&large.report)).await?.unwrap();
 
     let read = table.snapshot().await?.unwrap();
     assert!(read.nodes.iter().map(|it| &it.value).eq(large.nodes.iter().map(|it| &it.value)));
     assert!(read.report == large.report && *read.ledger.unwrap() == ledger);
-    let key = r#"{"pk": {"S": "report"}, "sk": {"S": "current#1"}}"#;
-    let part = cloud
-        .aws
-        .aws(&["dynamodb", "get-item", "--table-name", "headcount-local", "--key", key])
-        .await?;
-    assert!(
-        part["Item"]["gzip"].is_object(),
-        "the report fits in one item, so parts are not tested"
-    );
-
-    // The part that a larger report left behind is no longer read, and a stale write changes none.
-    table.replace(Some(&report), Report::default()).await?.unwrap();
-    assert!(table.replace(Some(&report), Report::clone(&large.report)).await?.is_none());
-    assert_eq!(*table.only::<Report>().await?.unwrap(), Report::default());
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The real binaries, deployed from the real template, driving real schedulers on the local cloud.
 
 mod capacity;
+mod cleanup;
 mod clearml;
 mod contracts;
 mod demand;

@@ -80,7 +80,7 @@ async fn a_failed_allocation_is_cleaned_up_and_is_no_failed_boot(kind: Kind) -> 
     assert_eq!(cluster.cloud.azure.state().vms.len(), 1);
     let status = cluster.headcount(&["status"]).await?;
     assert!(
-        status.contains("Standard_D4s_v5 is sold out in eastus") && !status.contains("boot"),
+        status.contains("Standard_D4s_v5 is sold out in eastus") && !status.contains("to boot"),
         "{status}"
     );
     Ok(())

@@ -5,7 +5,7 @@ use headcount_core::model::State;
 use headcount_tests::{Cluster, Job, Kind, output};
 use serde_json::json;
 
-use crate::{on, policy};
+use crate::on;
 
 on!(a_lost_launch_reply_launches_nothing_twice: command = Command);
 async fn a_lost_launch_reply_launches_nothing_twice(kind: Kind) -> Result<()> {
@@ -86,55 +86,5 @@ async fn a_bad_file_stores_nothing_and_a_second_agent_is_refused(kind: Kind) -> 
         let refusal = output(&mut agent).await.unwrap_err().to_string();
         assert!(refusal.split_once("failed:").unwrap().1.contains(complaint), "{refusal}");
     }
-    Ok(())
-}
-
-// This takes six minutes, nearly all asleep: the time that a launch may take to show.
-on!(deleting_the_stack_leaves_no_instance: command = Command);
-async fn deleting_the_stack_leaves_no_instance(kind: Kind) -> Result<()> {
-    let pools = "cpu: {max_nodes: 9, min_nodes: 2, on_idle: stop, idle_timeout: 1s}";
-    let mut cluster = Cluster::start(kind, pools).await?;
-    cluster.head.submit(Job { tasks: 3, nodes: 1, ..Job::new("sleep 2") }).await?;
-    cluster.until("a stopped node", async || cluster.in_state(State::Stopped).len() == 1).await?;
-    let theirs = ["ec2", "run-instances", "--image-id", "ami-0123456789abcdef0", "--count", "1"];
-    let theirs = cluster.cloud.aws.aws(&theirs).await?["Instances"][0]["InstanceId"].clone();
-
-    // A launch whose reply is lost, and whose machine doesn't show yet.
-    cluster.faults(|faults| (faults.lose_launch_replies, faults.describe_lag_seconds) = (1, 100.0));
-    cluster
-        .apply(&format!(
-            "{pools}
-             more: {{max_nodes: 1, min_nodes: 1, capacity_type: spot}}
-             gcp: {{max_nodes: 1, min_nodes: 1, gcp: {{}}}}
-             azure: {{max_nodes: 1, min_nodes: 1, azure: {{}}}}"
-        ))
-        .await?;
-    let elsewhere = |cluster: &Cluster| {
-        [&cluster.cloud.gcp, &cluster.cloud.azure].map(|it| it.state().vms.len())
-    };
-    cluster
-        .until("more launches", async || cluster.launched() == 5 && elsewhere(&cluster) == [1, 1])
-        .await?;
-    cluster.kill_agent();
-    cluster.cloud.aws.delete_stack().await?;
-
-    assert_eq!(
-        (json!(cluster.in_state(State::Running)), cluster.instances()),
-        (json!([theirs]), 1)
-    );
-    assert_eq!(elsewhere(&cluster), [0, 0]);
-    assert!(cluster.cloud.ec2.state().templates.is_empty());
-    policy::check_calls(
-        &cluster,
-        &[
-            "CreateFleet",
-            "CreateLaunchTemplate",
-            "DeleteLaunchTemplate",
-            "DescribeSpotPriceHistory",
-            "GetProducts",
-            "StopInstances",
-            "TerminateInstances",
-        ],
-    );
     Ok(())
 }

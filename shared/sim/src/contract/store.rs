@@ -83,10 +83,13 @@ async fn holds_the_report_of_the_largest_cluster(store: &dyn Store) {
         });
         Report { hosts: hosts.collect(), ..Report::default() }.into_record()
     };
-    // The first is too large for one DynamoDB item, and the last is stored plain.
-    let mut version = None;
-    for report in [45_000, headcount_core::config::MAX_NODES, 1].map(report) {
-        version = Some(must_commit(store, vec![put(report.clone(), version.as_ref())]).await);
+    // For one DynamoDB item, so it is stored in parts.
+    let (too_large, mut version) = (report(45_000), None);
+    for report in [too_large.clone(), report(headcount_core::config::MAX_NODES), report(1)] {
+        let read = version.take();
+        version = Some(must_commit(store, vec![put(report.clone(), read.as_ref())]).await);
+        let stale = put(too_large.clone(), read.as_ref());
+        assert_eq!(store.commit(vec![stale]).await.unwrap(), Commit::Conflict);
         assert!(store.get(&report.key()).await.unwrap().is_some_and(|item| item.record == report));
     }
 }
