@@ -151,10 +151,10 @@ impl World {
         if is_polled || self.chance(self.rates.lost_events) {
             return;
         }
-        for _ in 0..=u8::from(self.chance(self.rates.repeated_events)) {
+        for hint in vec![hint; 1 + usize::from(self.chance(self.rates.repeated_events))] {
             let most = if self.chance(self.rates.late_events) { 600 } else { 1 };
             let delay = self.some_seconds(0..=most);
-            self.enqueue(hint.clone(), delay);
+            self.enqueue(hint, delay);
         }
     }
 

@@ -43,7 +43,7 @@ impl Query {
 
     /// `NAME.1.*`, `NAME.2.*`, …
     pub(super) fn items(&self, name: &str) -> Vec<Self> {
-        (1..)
+        (1..=self.0.len())
             .map(|n| self.under(&format!("{name}.{n}")))
             .take_while(|item| !item.0.is_empty())
             .collect()

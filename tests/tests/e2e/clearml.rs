@@ -82,7 +82,11 @@ fn the_stand_in_answers_as_the_recorded_server_did() {
                 assert_alike(&data, &real["data"], name);
             }
             Err((http, subcode)) => {
-                assert_eq!(json!([http, subcode]), json!([real["http"], real["subcode"]]), "{name}")
+                assert_eq!(
+                    json!([http, subcode]),
+                    json!([real["http"], real["subcode"]]),
+                    "{name}"
+                );
             }
         }
     }

@@ -97,7 +97,7 @@ pub(in crate::commands) fn carry_over(
     let mut left = vec![];
     leaves(&without_blanks(old).unwrap_or_default(), "", &mut left);
     if !left.is_empty() {
-        text += &format!("\n# Not carried over:\n#   {}\n", left.join("\n#   "));
+        text = format!("{text}\n# Not carried over:\n#   {}\n", left.join("\n#   "));
         notes.push(format!("Not carried over:\n  {}", left.join("\n  ")));
     }
     Ok((text, notes.join("\n\n")))
@@ -126,7 +126,9 @@ fn leaves(value: &Value, path: &str, found: &mut Vec<String>) {
             .iter()
             .for_each(|(key, it)| leaves(it, &format!("{path}.{}", key.escape_debug()), found)),
         Value::Array(items) if items.iter().any(Value::is_object) => {
-            items.iter().for_each(|it| leaves(it, &format!("{path}[]"), found))
+            for item in items {
+                leaves(item, &format!("{path}[]"), found);
+            }
         }
         Value::Null => {}
         _ => found.push(path.trim_start_matches('.').to_owned()),

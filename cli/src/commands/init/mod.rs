@@ -21,8 +21,8 @@ pub(super) fn write(args: &InitArgs, cluster: Option<&ClusterName>) -> Result<()
     };
     let name = args.file.display().to_string();
     if Config::parse(&name, text.as_bytes()).is_err() {
-        notes += &format!(
-            "\nSome values are still missing. Fill them in until `headcount validate {name}` passes."
+        notes = format!(
+            "{notes}\nSome values are still missing. Fill them in until `headcount validate {name}` passes."
         );
     }
     if args.file == Path::new("-") {

@@ -34,7 +34,7 @@ table {{border-collapse: collapse; width: 100%}} th, td {{padding: .35em .5em; t
 th {{font-size: 12px}} th:first-child, td:first-child {{text-align: left}}</style>
 <h1>A replay of {title}</h1>\n<table>{}\n{rows}</table>\n<p>{}</p>
 <h2>Cost against waiting</h2>\n{}\n<h2>Fleet against demand</h2>\n{}\n</html>\n",
-        row("th", &HEADER.map(|it| it.to_lowercase())),
+        row("th", &HEADER.map(str::to_lowercase)),
         escape(&skipped(runs).join(" ")),
         trade_off_chart(runs),
         join(fleets, "\n"),
@@ -48,14 +48,15 @@ struct Axes {
 }
 
 impl Axes {
-    fn over(points: impl Iterator<Item = [f64; 2]> + Clone) -> Self {
-        let top = |axis: usize| {
-            let step = points.clone().map(|point| point[axis]).fold(1e-9, f64::max) / 5.0;
+    fn over(points: impl Iterator<Item = [f64; 2]>) -> Self {
+        let most = points.fold([1e-9_f64; 2], |[a, b], [x, y]| [a.max(x), b.max(y)]);
+        let top = |most: f64| {
+            let step = most / 5.0;
             let unit = 10_f64.powf(step.log10().floor());
             5.0 * unit
                 * [1.0, 2.0, 3.0, 4.0, 5.0].into_iter().find(|it| it * unit >= step).unwrap_or(10.0)
         };
-        Self { tops: [top(0), top(1)] }
+        Self { tops: most.map(top) }
     }
 
     fn place(&self, [x, y]: [f64; 2]) -> [f64; 2] {

@@ -137,7 +137,7 @@ impl Api {
                     .strip_prefix(&self.endpoint)
                     .is_some_and(|rest| rest.starts_with('/') || rest.starts_with(":443/")) =>
                 {
-                    request = self.client.get(link)
+                    request = self.client.get(link);
                 }
                 _ => return Err(unreadable()),
             }

@@ -115,7 +115,7 @@ impl Cloud for Ec2 {
             match how {
                 End::Stop => drop(self.client.stop_instances().set_instance_ids(ids).send().await?),
                 End::Terminate => {
-                    drop(self.client.terminate_instances().set_instance_ids(ids).send().await?)
+                    drop(self.client.terminate_instances().set_instance_ids(ids).send().await?);
                 }
             }
             Ok(())

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::boot;
+use crate::{boot, model::Stock, units::Resources};
 
 const FILE: &str = include_str!("../../../../infra/examples/slurm.yaml");
 
@@ -106,7 +106,7 @@ fn a_users_text_stays_text_in_the_boot_script() {
     let mut config = parse(FILE);
     config.pools.get_mut(&"cpu".into()).unwrap().env.insert("NOTE".into(), text.into());
     let user_data =
-        boot::blueprint(&config, &"cpu".into(), &Default::default(), &Default::default()).user_data;
+        boot::blueprint(&config, &"cpu".into(), &Stock::default(), &Resources::default()).user_data;
 
     // Runs the settings, and nothing else of the script.
     let settings =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Intents, Known, Packer, Slots, pack::Squeeze};
+use super::{Context, Intents, Known, Packer, Slots, pack::Squeeze, slots::Slot};
 use crate::{
     config::IdleTimeout,
     model::{Cap, Intent, Reason},
@@ -56,7 +56,7 @@ pub(super) fn make_room(cx: &Context<'_>, packer: &mut Packer<'_>, intents: &mut
 
 /// Gives every node that has no intent yet its own, by whether anything needs it.
 pub(super) fn release_unused(cx: &Context<'_>, slots: &Slots<'_>, intents: &mut Intents) {
-    for node in slots.iter().filter(|slot| slot.claimed).filter_map(|slot| slot.node()) {
+    for node in slots.iter().filter(|slot| slot.claimed).filter_map(Slot::node) {
         if intents.keeps(node) {
             intents.set(node, Intent::Keep);
         }

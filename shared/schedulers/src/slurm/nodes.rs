@@ -73,7 +73,7 @@ impl SlurmNode {
             "AvailableFeatures" => self.features = list(),
             "State" => {
                 self.flags =
-                    value.replace('*', "+NOT_RESPONDING").split('+').map(str::to_owned).collect()
+                    value.replace('*', "+NOT_RESPONDING").split('+').map(str::to_owned).collect();
             }
             "CPUEfctv" => self.total.cpus = whole(),
             "CPUAlloc" => self.used.cpus = whole(),

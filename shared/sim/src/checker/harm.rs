@@ -160,7 +160,7 @@ impl World {
                 self.flag(Promise::EverythingHasAReason, format!("{event:?}"));
             }
             Record::History(event) => {
-                self.log(format!("table: {} {}: {}", event.subject, event.what, event.why))
+                self.log(format!("table: {} {}: {}", event.subject, event.what, event.why));
             }
             _ => {}
         }

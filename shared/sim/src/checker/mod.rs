@@ -52,6 +52,7 @@ impl fmt::Debug for Violation {
 
 /// What the checker remembers of one boot of a machine.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Dossier {
     /// One of the stated exceptions has applied, so it may be ended with jobs on it.
     excused: bool,

@@ -13,6 +13,7 @@ use super::Dialect;
 use crate::World;
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Host {
     pub closed: bool,
     /// By the admin.

@@ -26,7 +26,7 @@ pub static SUBNETS: [Subnet; 7] = [
     Subnet { id: "azure", zone: "eastus" },
 ];
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct MachineType {
     pub name: &'static str,
     pub vcpus: u64,

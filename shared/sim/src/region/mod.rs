@@ -151,7 +151,7 @@ impl Region {
                     return Err(wrong_state());
                 }
                 End::Terminate if instance.protected => {
-                    spared.get_or_insert(vec![]).push(instance.subnet.zone)
+                    spared.get_or_insert(vec![]).push(instance.subnet.zone);
                 }
                 _ => {}
             }

@@ -53,7 +53,7 @@ fn a_node_that_will_not_start_is_replaced_by_a_launch() {
         let mut story = with_stopped_nodes(1, "aws: {instance_types: [c5.xlarge, m5.xlarge]}");
         story.faults(|faults| {
             (faults.sold_out, faults.starts_fail_late) =
-                (vec!["c5.xlarge".into()], starts_fail_late)
+                (vec!["c5.xlarge".into()], starts_fail_late);
         });
         story.submit(1, &job("1h"));
         story.until("2m", |story| story.fleet() == "1 on-demand m5.xlarge");

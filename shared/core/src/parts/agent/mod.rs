@@ -198,7 +198,7 @@ impl<'a> Agent<'a> {
         for ((node, step), result) in still.iter().map(|step| (step, Ok(true))).chain(written) {
             match (result, step.verb) {
                 (Ok(true), Some(verb)) => {
-                    verbs.entry(verb).or_default().push(Member::of(node, config))
+                    verbs.entry(verb).or_default().push(Member::of(node, config));
                 }
                 (Err(error), _) => problems.push(format!("can't write {}: {error}", node.id())),
                 _ => {}
