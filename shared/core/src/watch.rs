@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use crate::{
-    model::{Demand, HostState, Job, Node, Report, Sighting, State},
+    model::{Demand, Host, HostState, Job, Node, Report, Sighting, State},
     ports::View,
 };
 
@@ -32,10 +32,14 @@ pub(crate) fn next_report<'a>(
             |time: fn(&Sighting) -> Option<Timestamp>| earlier.and_then(time).unwrap_or(now);
         let healthy = host.as_ref().is_some_and(|host| host.healthy);
         let idle = host.as_ref().is_some_and(|host| !host.busy && host.state != HostState::Held);
+        let is_busy = |host: &Option<Host>| host.as_ref().is_some_and(|host| host.busy);
+        // A host that has taken a job was reachable at some time since the last view.
+        let took_a_job = is_busy(&host) && earlier.is_some_and(|it| !is_busy(&it.host));
+        let unreachable_since = if took_a_job { now } else { since(|s| s.unreachable_since) };
         let sighting = Sighting {
             host,
             idle_since: idle.then(|| since(|s| s.idle_since)),
-            unreachable_since: (!healthy).then(|| since(|s| s.unreachable_since)),
+            unreachable_since: (!healthy).then_some(unreachable_since),
         };
         (id, sighting)
     });

@@ -1,6 +1,7 @@
 //! Pools on GCP and Azure, through the real functions.
 
 use anyhow::Result;
+use headcount_core::timing::CLOUD_LAG;
 use headcount_tests::{Cluster, Job, Kind};
 use serde_json::json;
 
@@ -54,8 +55,8 @@ async fn fifty_slow_deletes_go_out_at_once_and_block_nothing(kind: Kind) -> Resu
     cluster.until_lines("finished", 1).await?;
     cluster.until("the new node to go", async || azure.state().vms.len() == 50).await?;
 
-    // Longer than it takes for an order that shows no effect to be sent again.
-    tokio::time::sleep(std::time::Duration::from_secs(125)).await;
+    // An order that shows no effect would be sent again by then, and no VM is too new to list.
+    tokio::time::sleep(CLOUD_LAG.into()).await;
     cluster.invoke("reconcile").await?;
     cluster.invoke("scale").await?;
     assert_eq!(with_status("terminating").await, 50);

@@ -200,11 +200,15 @@ impl Launch {
         }
     }
 
-    /// The outcome, if it tells the whole story. A replay that names no instance doesn't: the first
-    /// call may have launched some all the same.
-    pub(crate) fn known_outcome(&self) -> Option<&Outcome> {
+    /// A replay that names no instance doesn't tell the whole story: the first call may have
+    /// launched some all the same.
+    pub(crate) fn is_fully_answered_by(&self, nodes: &[NodeId]) -> bool {
         let replayed = self.claimed_at > self.created_at;
-        self.outcome.as_ref().filter(|outcome| !replayed || !outcome.nodes.is_empty())
+        !replayed || !nodes.is_empty()
+    }
+
+    pub(crate) fn known_outcome(&self) -> Option<&Outcome> {
+        self.outcome.as_ref().filter(|outcome| self.is_fully_answered_by(&outcome.nodes))
     }
 
     /// From this time on, a look-up finds every instance that the launch will ever have.

@@ -191,9 +191,10 @@ impl Node {
         if self.machine.state == State::Gone {
             return;
         }
-        // Vanishing is how the clouds without events confirm a deletion.
-        let is_deleted =
-            self.machine.state == State::Terminating && !self.machine.site.sends_events();
+        // Vanishing is how the clouds without events confirm a deletion, unless it is too new to list.
+        let is_deleted = self.machine.state == State::Terminating
+            && !self.machine.site.sends_events()
+            && self.machine.boot.0 + CLOUD_LAG <= asked;
         if is_deleted || *self.missing_since.get_or_insert(asked) + CLOUD_LAG <= asked {
             self.machine.state = State::Gone;
             self.machine.state_reason = Some("the cloud no longer knows it".to_owned());

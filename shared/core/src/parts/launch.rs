@@ -35,7 +35,8 @@ impl Invocation<'_> {
         let now = self.clock.now();
         let mut nodes = self.table().all::<Node>().await?;
         nodes.retain(|it| {
-            it.machine.launch == launch.id
+            launch.is_fully_answered_by(&launched.nodes)
+                && it.machine.launch == launch.id
                 && it.joined_at.is_none()
                 && !launched.nodes.contains(it.id())
         });

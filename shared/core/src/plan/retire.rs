@@ -65,7 +65,8 @@ fn unreachable_since(node: &Known<'_>) -> Option<jiff::Timestamp> {
     let host = sighting.host.as_ref();
     let was_working = node.joined_at.is_some() || host.is_some_and(|host| host.busy);
     let held = host.is_some_and(|host| host.state == HostState::Held);
-    sighting.unreachable_since.filter(|_| was_working && !held)
+    let since = sighting.unreachable_since.filter(|_| was_working && !held)?;
+    node.joined_at.max(Some(since))
 }
 
 pub(super) fn mass_unreachable(cx: &Context<'_>) -> Option<u32> {

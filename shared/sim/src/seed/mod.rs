@@ -204,6 +204,11 @@ fn replace_the_dying(sim: &mut Sim) -> Result<(), Violation> {
     // A cloud without events is asked once a minute, and a machine that vanishes is not yet gone.
     let is_polled = sim.world().instances().any(|it| !it.is_on_aws());
     sim.run(Duration::seconds(if is_polled { 240 } else { 90 }))?;
+    // Ray can't be told of a death, and keeps a job that it sent there until it notices.
+    if sim.world().head.dialect == Dialect::Ray {
+        let patience = sim.world().head.patience;
+        sim.run(patience)?;
+    }
     let world = sim.world();
     if world.alive().next().is_none() {
         return Err(world
