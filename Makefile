@@ -12,8 +12,9 @@ TOOLS := $(HEADCOUNT_TOOLS)
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 DIST := headcount-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 FUNCTIONS := scale track reconcile teardown
-LAMBDA := PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount-functions \
-	--output-format zip $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
+# cargo-lambda's own settings, LTO in one unit, take 13 GiB and several minutes for each function.
+CARGO_LAMBDA := PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked --disable-optimizations
+LAMBDA := $(CARGO_LAMBDA) -p headcount-functions --output-format zip $(if $(filter arm64,$(ARCHITECTURE)),--arm64,--x86-64)
 SCRIPTS := .ci/run infra/boot/*.sh tests/machine/*.sh tests/machine/bin/* tests/bin/*
 
 .PHONY: help demo test soak bench bench-planner bench-idle lint up down deploy release dist build tools zips
@@ -69,8 +70,7 @@ release: $(TOOLS)/lambda/installed ## Build the functions for Lambda, in target/
 	$(LAMBDA) $(FUNCTIONS:%=--bin %) --lambda-dir target/lambda
 
 dist: release ## Pack the command, the functions and the templates into one archive, in target
-	PATH="$(TOOLS)/lambda/bin:$$PATH" cargo lambda build --release --locked -p headcount \
-		--target x86_64-unknown-linux-gnu.2.17 --target-dir target/cli --lambda-dir target/cli
+	$(CARGO_LAMBDA) -p headcount --target x86_64-unknown-linux-gnu.2.17 --target-dir target/cli --lambda-dir target/cli
 	rm -rf target/$(DIST) && mkdir -p target/$(DIST)/bin target/$(DIST)/target
 	cp target/cli/headcount/bootstrap target/$(DIST)/bin/headcount
 	cp -r README.md docs infra target/$(DIST)/ && cp -r target/lambda target/$(DIST)/target/

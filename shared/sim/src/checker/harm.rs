@@ -9,7 +9,7 @@ use headcount_core::{
 };
 
 use super::Promise;
-use crate::{World, guest::Stage};
+use crate::{World, guest::Stage, head::Dialect};
 
 impl World {
     /// Keeps track of the exceptions under which a machine may be ended with its jobs.
@@ -128,6 +128,8 @@ impl World {
         let never_worked = self.node(id).is_none_or(|node| node.joined_at.is_none());
         let removes_hold =
             verb == Verb::Remove && host.held && !never_worked && !self.checker.has_retired;
+        // Ray has no such call, so its adapter sends nothing.
+        let evicts = verb == Verb::Evict && self.head.dialect != Dialect::Ray;
         if host.boot.is_none() {
             self.flag(
                 Promise::OnlyOursIsTouched,
@@ -138,7 +140,7 @@ impl World {
                 Promise::OnlyOursIsTouched,
                 format!("{id} was removed while the admin held it"),
             );
-        } else if is_running && verb == Verb::Evict && self.holds_job(id) {
+        } else if is_running && evicts && self.holds_job(id) {
             self.flag(Promise::UnknownIsNotGone, format!("{id} was evicted, alive and with a job"));
         }
     }

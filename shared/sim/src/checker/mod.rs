@@ -135,6 +135,7 @@ impl World {
         let old = std::mem::replace(&mut self.config, config);
         self.checker.superseded.push((self.now, old));
         self.checker.fruitless.clear();
+        self.watch_demand();
         let floors = self.config.pools.values().map(|pool| {
             let scheduled = pool.schedules.iter().flat_map(|it| [it.min_nodes, it.spare_nodes]);
             pool.min_nodes + pool.spare_nodes + scheduled.flatten().sum::<u32>()
