@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// How many slots one entry of the index speaks for.
-const BLOCK: usize = 64;
+const BLOCK: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tier {

@@ -41,11 +41,10 @@ fn main() {
             });
         }
     }
-    // The larger is at the ceiling, so the smaller is at a cap too.
-    for tenths in [1, 10] {
+    // The largest is at the ceiling, so the others are at a cap too.
+    for (tenths, shapes) in [(1, 100), (1, 1000), (10, 1000)] {
         measure("crowded", || {
-            let mut snapshot =
-                large::crowded((2000 * tenths).into(), 100_000 * tenths, 100 * tenths);
+            let mut snapshot = large::crowded((2000 * tenths).into(), 100_000 * tenths, shapes);
             Arc::make_mut(&mut snapshot.applied).config.max_nodes = Some(2000 * tenths);
             snapshot
         });
@@ -83,6 +82,7 @@ fn measure(scenario: &str, make: impl Fn() -> Snapshot) {
         "scenario": scenario,
         "nodes": snapshot.nodes.len(),
         "demands": snapshot.report.demand.iter().map(|line| line.count).sum::<u32>(),
+        "shapes": snapshot.report.demand.len(),
         "cpu_s": (times[RUNS / 2] * 1e6).round() / 1e6,
         "launch": launch,
         "unplaced": unplaced.map(|it| it.count).sum::<u32>(),

@@ -44,6 +44,7 @@ impl Trace {
 
     fn read_lines(mut input: impl BufRead) -> Result<Self, String> {
         let (mut trace, mut start, mut columns) = (Self::default(), START, None);
+        let mut first_skipped = None;
         for number in 1_u64.. {
             let mut bytes = vec![];
             let read = (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes);
@@ -78,13 +79,19 @@ impl Trace {
             };
             match row {
                 Ok(job) => trace.jobs.push(job),
-                Err(why) => *trace.skipped.entry(why).or_default() += 1,
+                Err(why) => {
+                    *trace.skipped.entry(why).or_default() += 1;
+                    first_skipped.get_or_insert_with(|| {
+                        format!(" (rows such as line {number}, `{line:.60}`, {why})")
+                    });
+                }
             }
         }
         trace.jobs.sort_by_key(|job| job.arrives);
         if trace.jobs.is_empty() {
             return Err(format!(
-                "it holds no job; give a log in the Standard Workload Format, or the output of `{SACCT}`"
+                "it holds no job{}; give a log in the Standard Workload Format, or the output of `{SACCT}`",
+                first_skipped.unwrap_or_default()
             ));
         }
         Ok(trace)
