@@ -70,7 +70,7 @@ release: $(TOOLS)/lambda/installed ## Build the functions for Lambda, in target/
 	$(LAMBDA) $(FUNCTIONS:%=--bin %) --lambda-dir target/lambda
 
 dist: release ## Pack the command, the functions and the templates into one archive, in target
-	$(CARGO_LAMBDA) -p headcount --target x86_64-unknown-linux-gnu.2.17 --target-dir target/cli --lambda-dir target/cli
+	CARGO_TARGET_DIR=target/cli $(CARGO_LAMBDA) -p headcount --target x86_64-unknown-linux-gnu.2.17 --lambda-dir target/cli
 	rm -rf target/$(DIST) && mkdir -p target/$(DIST)/bin target/$(DIST)/target
 	cp target/cli/headcount/bootstrap target/$(DIST)/bin/headcount
 	cp -r README.md docs infra target/$(DIST)/ && cp -r target/lambda target/$(DIST)/target/

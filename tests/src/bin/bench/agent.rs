@@ -25,8 +25,10 @@ pub(crate) async fn run(kind: Kind) -> Result<()> {
     let submit = if kind == Kind::Slurm {
         // As slurmd would, were it to register.
         let names = join(nodes.iter().map(headcount_core::model::Node::id), ",");
+        // An address, or slurmctld would spend its time on names that don't resolve.
+        let addresses = join(nodes.iter().map(|_| "127.0.0.1"), ",");
         let settings = "state=future cpus=4 realmemory=7700 features=headcount-local,cpu";
-        stage.head.run(&format!("scontrol create nodename={names} {settings}; scontrol update nodename={names} state=resume")).await?;
+        stage.head.run(&format!("scontrol create nodename={names} nodeaddr={addresses} {settings}; scontrol update nodename={names} state=resume")).await?;
         "sbatch -Q -o /dev/null --wrap true -c"
     } else {
         "qsub -b y -o /dev/null -j y -pe smp"
