@@ -3,7 +3,10 @@
 use std::{fs, time::Duration};
 
 use anyhow::Result;
-use headcount_core::{model::Report, units::join};
+use headcount_core::{
+    model::{Node, Report},
+    units::join,
+};
 use headcount_sim::region::Region;
 use headcount_tests::{Kind, wait_for};
 use serde_json::json;
@@ -20,36 +23,27 @@ big: {max_nodes: 1, features: [cpu], aws: {instance_types: [c5.9xlarge]}}";
 
 pub(crate) async fn run(kind: Kind) -> Result<()> {
     let stage = Stage::start(kind, POOLS).await?;
+    let until = async |what, wanted: fn(&Report) -> bool| {
+        let is_so = async || stage.report().await.filter(|report| wanted(report)).map(drop);
+        wait_for(what, 900, is_so).await
+    };
+    // The jobs come first, since both schedulers check each against every host.
+    let agent = stage.start_agent(&[])?;
+    until("the placeholders", |_| true).await?;
+    drop(agent);
+    stage.head.run(&submission(kind)).await?;
+
     let nodes = stage.launch(&mut Region::default(), HOSTS)?;
     stage.add(&nodes).await?;
-    let submit = if kind == Kind::Slurm {
-        // As slurmd would, were it to register.
-        let names = join(nodes.iter().map(headcount_core::model::Node::id), ",");
-        // An address, or slurmctld would spend its time on names that don't resolve.
-        let addresses = join(nodes.iter().map(|_| "127.0.0.1"), ",");
-        let settings = "state=future cpus=4 realmemory=7700 features=headcount-local,cpu";
-        stage.head.run(&format!("scontrol create nodename={names} nodeaddr={addresses} {settings}; scontrol update nodename={names} state=resume")).await?;
-        "sbatch -Q -o /dev/null --wrap true -c"
-    } else {
-        "qsub -b y -o /dev/null -j y -pe smp"
-    };
-
-    // The agent adds Grid Engine's hosts itself, and both schedulers' placeholders.
-    let agent = stage.start_agent(&[])?;
-    let report = async |wanted: fn(&Report) -> bool| {
-        stage.report().await.filter(|report| wanted(report)).map(drop)
-    };
-    let has_hosts =
-        |report: &Report| report.hosts.values().filter(|it| it.host.is_some()).count() == HOSTS;
-    wait_for("the hosts", 900, async || report(has_hosts).await).await?;
-    drop(agent);
-    let command = if kind == Kind::Slurm { "" } else { "true" };
-    stage.head.run(&format!("seq {JOBS} | awk '{{print 5 + $1 % 20, \"{command}\"}}' | sed 's/ $//' | xargs -P 4 -L 1 {submit} >/dev/null")).await?;
-
+    if kind == Kind::Slurm {
+        stage.head.run(&registration(&nodes)).await?;
+    }
     let _agent = stage.start_agent(&[("RUST_LOG", "headcount=debug")])?;
-    let has_jobs =
-        |report: &Report| report.demand.iter().map(|line| line.count).sum::<u32>() == JOBS;
-    wait_for("the jobs", 300, async || report(has_jobs).await).await?;
+    let has_all = |report: &Report| {
+        report.hosts.values().filter(|it| it.host.is_some()).count() == HOSTS
+            && report.demand.iter().map(|line| line.count).sum::<u32>() == JOBS
+    };
+    until("the hosts and the jobs", has_all).await?;
     let log = || fs::read_to_string(stage.file("agent.log"));
     let before = log()?.len();
     tokio::time::sleep(WATCH).await;
@@ -71,4 +65,28 @@ pub(crate) async fn run(kind: Kind) -> Result<()> {
     });
     println!("{line}");
     Ok(())
+}
+
+/// A script that submits the jobs one by one, in twenty shapes.
+fn submission(kind: Kind) -> String {
+    let each = |command| {
+        format!("seq {JOBS} | awk '{{print 5 + $1 % 20}}' | xargs -P 2 -I N {command} >/dev/null")
+    };
+    if kind == Kind::Slurm {
+        each("sbatch -Q -o /dev/null -c N --wrap true")
+    } else {
+        // Past Debian's wrapper script and with no scheduling meanwhile, or this takes half an hour.
+        let qsub = each("/usr/lib/gridengine/qsub -b y -o /dev/null -j y -pe smp N true");
+        format!("qconf -kt scheduler; {qsub}; qconf -at scheduler")
+    }
+}
+
+/// What each slurmd would do. Without addresses, slurmctld spends its time on names that don't resolve.
+fn registration(nodes: &[Node]) -> String {
+    let names = join(nodes.iter().map(Node::id), ",");
+    let addresses = join(nodes.iter().map(|_| "127.0.0.1"), ",");
+    format!(
+        "scontrol create nodename={names} nodeaddr={addresses} state=future cpus=4 realmemory=7700 features=headcount-local,cpu
+        scontrol update nodename={names} state=resume"
+    )
 }

@@ -4,10 +4,7 @@ use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
     time::Instant,
 };
 
@@ -23,7 +20,8 @@ use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 use crate::stage::Stage;
 
 pub(crate) struct Usage {
-    /// From the start of the process to its reply.
+    /// From the start of the process until it asks for an event, and until its reply.
+    pub(crate) seconds_to_ready: f64,
     pub(crate) seconds: f64,
     pub(crate) cpu_seconds: f64,
     pub(crate) peak_mib: f64,
@@ -52,9 +50,10 @@ pub(crate) async fn unpack(stage: &Stage, name: &str) -> Result<PathBuf> {
 /// Its calls to DynamoDB and SQS go to `endpoint`, if there is one.
 pub(crate) async fn invoke(stage: &Stage, binary: &Path, endpoint: Option<&str>) -> Result<Usage> {
     let (replies, mut replied) = mpsc::unbounded_channel();
-    let has_had_event = Arc::new(AtomicBool::new(false));
+    let ready_at = Arc::new(OnceLock::new());
+    let first_asked_at = ready_at.clone();
     let next = async move || {
-        if has_had_event.swap(true, Relaxed) {
+        if first_asked_at.set(Instant::now()).is_err() {
             std::future::pending::<()>().await;
         }
         let deadline = (jiff::Timestamp::now().as_millisecond() + 45_000).to_string();
@@ -100,6 +99,7 @@ pub(crate) async fn invoke(stage: &Stage, binary: &Path, endpoint: Option<&str>)
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     let peak_kib: f64 = peak.context("the kernel gave no peak of memory")?.parse()?;
     Ok(Usage {
+        seconds_to_ready: (*ready_at.get().unwrap_or(&at) - began).as_secs_f64(),
         seconds: (at - began).as_secs_f64(),
         cpu_seconds: ticks / 100.0,
         peak_mib: (peak_kib / 1024.0).round(),

@@ -4,7 +4,11 @@ use anyhow::Result;
 use headcount_tests::Kind;
 use serde_json::json;
 
-use crate::{function, percentile, stage::Stage};
+use crate::{
+    function::{self, Usage},
+    percentile,
+    stage::Stage,
+};
 
 const RUNS: usize = 50;
 
@@ -15,14 +19,18 @@ pub(crate) async fn run() -> Result<()> {
         functions.push((name, function::unpack(&stage, name).await?, vec![]));
     }
     for _ in 0..RUNS {
-        for (_, binary, millis) in &mut functions {
-            millis.push(function::invoke(&stage, binary, None).await?.seconds * 1000.0);
+        for (_, binary, runs) in &mut functions {
+            runs.push(function::invoke(&stage, binary, None).await?);
         }
     }
-    for (name, _, millis) in functions {
+    for (name, _, runs) in functions {
+        let median = |seconds: fn(&Usage) -> f64| {
+            percentile(&runs.iter().map(|run| seconds(run) * 1000.0).collect::<Vec<_>>(), 50)
+        };
+        let (ready, reply) = (median(|run| run.seconds_to_ready), median(|run| run.seconds));
         println!(
             "{}",
-            json!({"case": "start", "function": name, "median_ms": percentile(&millis, 50)})
+            json!({"case": "start", "function": name, "ready_ms": ready, "reply_ms": reply})
         );
     }
     Ok(())
