@@ -59,3 +59,41 @@ fn a_node_that_will_not_start_is_replaced_by_a_launch() {
         story.until("2m", |story| story.fleet() == "1 on-demand m5.xlarge");
     }
 }
+
+/// With one node that boots in seconds and has only just stopped.
+fn just_stopped() -> Story {
+    let mut story =
+        cluster("cpu: {max_nodes: 1, on_idle: stop, idle_timeout: 1s}\nagent: {poll_interval: 1s}");
+    story.world().boot_time = time("5s");
+    story.submit(1, &job("1s"));
+    story.until("2m", |story| story.in_state(State::Stopped) == 1);
+    story
+}
+
+#[test]
+fn no_node_is_started_while_a_stop_may_be_on_its_way_nor_the_reverse() {
+    let mut story = just_stopped();
+    story.submit(1, &job("1s"));
+    story.wait("50s");
+    assert_eq!(story.in_state(State::Stopped), 1);
+
+    story.until("20s", |story| story.alive() == 1);
+    story.wait("50s");
+    assert_eq!((story.finished(), story.hosts(), story.alive()), (2, vec![], 1));
+    story.until("20s", |story| story.in_state(State::Stopped) == 1);
+}
+
+#[test]
+fn a_node_that_is_being_started_is_not_terminated_as_a_stopped_one() {
+    let mut story = just_stopped();
+    story.wait("2m");
+    story.world().rates.lost_events = 1.0;
+    story.submit(1, &job("1h"));
+    story.until("10s", |story| story.alive() == 1);
+    let id = story.world().alive().next().unwrap().id.clone();
+    story.world().guests.get_mut(&id).unwrap().hidden_until = jiff::Timestamp::MAX;
+
+    story.apply(file("cpu: {max_nodes: 1, on_idle: stop, max_stopped_nodes: 0}"));
+    story.wait("30s");
+    assert_eq!((story.alive(), story.launched()), (1, 1));
+}
