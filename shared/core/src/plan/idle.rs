@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Context, Intents, Known, Packer, Slots, pack::Squeeze, slots::Slot};
 use crate::{
     config::IdleTimeout,
-    model::{Cap, Intent, Reason},
+    model::{Cap, HostState, Intent, Reason},
     units::Resources,
 };
 
@@ -71,6 +71,10 @@ pub(super) fn release_unused(cx: &Context<'_>, slots: &Slots<'_>, intents: &mut 
 
 fn has_idled_enough(cx: &Context<'_>, node: &Known<'_>) -> bool {
     let Some((pool, since)) = node.settings.zip(node.idle_since()) else { return false };
+    // One that is being reopened is left to it, or two nodes could take each other's place for ever.
+    if node.intent == Intent::Keep && node.host().is_some_and(|it| it.state == HostState::Closed) {
+        return false;
+    }
     // A gap in the agent's views restarts the idle time, but undoes no release.
     node.intent == Intent::Release(Reason::Idle)
         || match pool.idle_timeout {

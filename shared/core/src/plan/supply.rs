@@ -80,8 +80,7 @@ fn tier_of<'a>(cx: &Context<'_>, node: &Known<'a>) -> Option<(Tier, Option<&'a H
     let pending = if wanted { Tier::OnItsWay } else { Tier::Closed };
 
     if host.is_some_and(|host| is_working(node, host)) {
-        // One that is about to be closed must not outrank one that is being reopened in its place.
-        return Some((if wanted { Tier::Live } else { Tier::Closed }, host));
+        return Some((Tier::Live, host));
     }
     if node.joined_at.is_none() {
         return retire::boot_failure(cx, node).is_none().then_some((pending, None));
