@@ -7,6 +7,7 @@ the scenario "full" nothing is free; in "partial", nodes with (i // 5) % 4 == 0 
 
 import json
 import logging
+import signal
 import time
 
 from ray.autoscaler.v2 import scheduler
@@ -15,7 +16,14 @@ from ray.autoscaler.v2.schema import AutoscalerInstance
 from ray.core.generated import autoscaler_pb2 as pb
 from ray.core.generated import instance_manager_pb2 as im
 
-NODES, DEMANDS, NO_LIMIT = 5000, 10_000, 100_000
+# Ray does not finish the last in time, so the two before it are there to compare its launches.
+CASES = [
+    ("full", 5000, 10_000),
+    ("partial", 1000, 1000),
+    ("partial", 100, 10_000),
+    ("partial", 5000, 10_000),
+]
+NO_LIMIT, MOST_CPU_SECONDS = 100_000, 120
 
 
 def size(cpus: int, gib: int, gpus: int = 0) -> dict[str, float]:
@@ -56,11 +64,11 @@ def instance(number: int, scenario: str) -> object:
     return AutoscalerInstance(cloud_instance_id=name, im_instance=managed, ray_node=node)
 
 
-def measure(scenario: str) -> dict[str, object]:
+def measure(scenario: str, nodes: int, demands: int) -> dict[str, object]:
     request = scheduler.SchedulingRequest(
         disable_launch_config_check=True,
         max_num_nodes=NO_LIMIT,
-        current_instances=[instance(number, scenario) for number in range(NODES)],
+        current_instances=[instance(number, scenario) for number in range(nodes)],
         node_type_configs={
             name: NodeTypeConfig(
                 name=name, min_worker_nodes=0, max_worker_nodes=NO_LIMIT, resources=dict(resources)
@@ -69,18 +77,22 @@ def measure(scenario: str) -> dict[str, object]:
         },
         resource_requests=[
             pb.ResourceRequestByCount(
-                request=pb.ResourceRequest(resources_bundle=shape), count=DEMANDS // len(SHAPES)
+                request=pb.ResourceRequest(resources_bundle=shape), count=demands // len(SHAPES)
             )
             for shape in SHAPES
         ],
     )
+    case = {"planner": "ray v2", "scenario": scenario, "nodes": nodes, "demands": demands}
     began = time.process_time()
-    reply = scheduler.ResourceDemandScheduler().schedule(request)
+    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
+    try:
+        reply = scheduler.ResourceDemandScheduler().schedule(request)
+    except KeyboardInterrupt:
+        return {**case, "unfinished_after_cpu_s": round(time.process_time() - began, 3)}
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
     return {
-        "planner": "ray v2",
-        "scenario": scenario,
-        "nodes": NODES,
-        "demands": DEMANDS,
+        **case,
         "cpu_s": round(time.process_time() - began, 3),
         "launch": {launch.instance_type: launch.count for launch in reply.to_launch},
         "unplaced": len(reply.infeasible_resource_requests),
@@ -89,5 +101,6 @@ def measure(scenario: str) -> dict[str, object]:
 
 if __name__ == "__main__":
     logging.disable(logging.INFO)
-    for name in ["full", "partial"]:
-        print(json.dumps(measure(name)), flush=True)
+    signal.signal(signal.SIGPROF, signal.default_int_handler)
+    for case in CASES:
+        print(json.dumps(measure(*case)), flush=True)
