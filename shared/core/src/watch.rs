@@ -1,11 +1,11 @@
 //! Turns the agent's views into reports, carrying times from one to the next.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
 use crate::{
-    model::{Demand, Host, HostState, Job, Node, Report, Sighting, State},
+    model::{Demand, Host, HostState, Intent, Job, Membership, Node, Report, Sighting, State},
     ports::View,
 };
 
@@ -21,7 +21,11 @@ pub(crate) fn next_report<'a>(
     now: Timestamp,
 ) -> Report {
     let mut hosts: BTreeMap<_, _> = view.hosts.into_iter().map(|(id, h)| (id, Some(h))).collect();
+    let mut wanted_again = BTreeSet::new();
     for node in nodes {
+        if node.intent == Intent::Keep && node.membership == Membership::Closed {
+            wanted_again.insert(node.id());
+        }
         if node.can_stay() && node.machine.state == State::Running && node.joined_at.is_some() {
             hosts.entry(node.id().clone()).or_insert(None);
         }
@@ -36,10 +40,13 @@ pub(crate) fn next_report<'a>(
         // A host that has taken a job was reachable at some time since the last view.
         let took_a_job = is_busy(&host) && earlier.is_some_and(|it| !is_busy(&it.host));
         let unreachable_since = if took_a_job { now } else { since(|s| s.unreachable_since) };
+        let is_closed = host.as_ref().is_some_and(|host| host.state == HostState::Closed);
+        let reopening = is_closed && wanted_again.contains(&id);
         let sighting = Sighting {
             host,
             idle_since: idle.then(|| since(|s| s.idle_since)),
             unreachable_since: (!healthy).then_some(unreachable_since),
+            reopening_since: reopening.then(|| since(|s| s.reopening_since)),
         };
         (id, sighting)
     });

@@ -47,6 +47,9 @@ pub struct Sighting {
     pub idle_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unreachable_since: Option<Timestamp>,
+    /// Since when it has been wanted again, and is still closed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reopening_since: Option<Timestamp>,
 }
 
 /// One view of the scheduler. It is written on change; the heartbeat says how recently it held.

@@ -72,7 +72,8 @@ pub(super) fn release_unused(cx: &Context<'_>, slots: &Slots<'_>, intents: &mut 
 fn has_idled_enough(cx: &Context<'_>, node: &Known<'_>) -> bool {
     let Some((pool, since)) = node.settings.zip(node.idle_since()) else { return false };
     // One that is being reopened is left to it, or two nodes could take each other's place for ever.
-    if node.intent == Intent::Keep && node.host().is_some_and(|it| it.state == HostState::Closed) {
+    let is_closed = node.host().is_some_and(|host| host.state == HostState::Closed);
+    if node.intent == Intent::Keep && is_closed && !node.will_not_reopen(cx) {
         return false;
     }
     // A gap in the agent's views restarts the idle time, but undoes no release.

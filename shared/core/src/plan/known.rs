@@ -4,11 +4,11 @@ use std::ops::Deref;
 
 use jiff::Timestamp;
 
-use super::context::PoolInfo;
+use super::context::{Context, PoolInfo};
 use crate::{
     config::{Machines, Pool},
     model::{Host, Intent, Node, Reason, Sighting},
-    units::{Dollars, Resources},
+    units::{Dollars, Duration, Resources},
 };
 
 pub(super) struct Known<'a> {
@@ -55,6 +55,12 @@ impl<'a> Known<'a> {
 
     pub(super) fn is_busy(&self) -> bool {
         self.host().is_some_and(|host| host.busy)
+    }
+
+    /// The agent has tried for minutes to open its host again.
+    pub(super) fn will_not_reopen(&self, cx: &Context<'_>) -> bool {
+        let since = self.sighting.and_then(|sighting| sighting.reopening_since);
+        since.is_some_and(|since| cx.has_passed(since + Duration::minutes(5)))
     }
 
     pub(super) fn idle_since(&self) -> Option<Timestamp> {

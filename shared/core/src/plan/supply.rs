@@ -88,7 +88,7 @@ fn tier_of<'a>(cx: &Context<'_>, node: &Known<'a>) -> Option<(Tier, Option<&'a H
     let unreachable_since = node.sighting.and_then(|sighting| sighting.unreachable_since);
     let answers = unreachable_since.is_none_or(|since| !cx.has_passed(since + REOPENING));
     let reopening = |host: &&Host| match host.state {
-        HostState::Closed => answers,
+        HostState::Closed => answers && !node.will_not_reopen(cx),
         HostState::Open => node.membership == Membership::Closed && answers,
         HostState::Held => false,
     };

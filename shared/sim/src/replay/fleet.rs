@@ -152,6 +152,7 @@ impl Cluster {
                             host: Some(host),
                             idle_since: (it.jobs == 0).then_some(it.idle_since),
                             unreachable_since: None,
+                            reopening_since: None,
                         },
                     )
                 },

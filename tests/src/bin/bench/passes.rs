@@ -52,7 +52,12 @@ fn report(nodes: &[Node]) -> Report {
         let host = Host { state: HostState::Open, busy: true, healthy: true, free };
         (
             node.id().clone(),
-            Sighting { host: Some(host), idle_since: None, unreachable_since: None },
+            Sighting {
+                host: Some(host),
+                idle_since: None,
+                unreachable_since: None,
+                reopening_since: None,
+            },
         )
     });
     let jobs: Vec<_> = (0..100).map(|job| job.to_string()).collect();
