@@ -85,11 +85,13 @@ fn an_error_about_one_node_touches_no_other() {
 fn a_job_does_not_wait_for_ever_on_a_host_that_will_not_reopen() {
     let mut story = cluster("cpu: {max_nodes: 2}").with_busy_nodes(1, "1m");
     let id = story.ids().remove(0);
-    story.until("12m", |story| story.world().node(&id).unwrap().membership == Membership::Closed);
+    story.until("12m", |story| story.status(&id) == Status::Draining);
+    story.submit(1, &Work::cpus(1).lasting(time("2h")));
+    story.until("1m", |story| story.world().node(&id).unwrap().membership == Membership::Closed);
     story.world().head.cursed.insert(id);
-    story.submit(1, &job("1m"));
+    story.submit(1, &Work::cpus(1).lasting(time("1m")));
     story.until("12m", |story| story.finished() == 2);
-    assert_eq!(story.launched(), 2);
+    assert_eq!((story.launched(), story.requeued()), (2, 0));
 }
 
 #[test]
