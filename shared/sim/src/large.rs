@@ -69,15 +69,7 @@ pools: {{{}}}",
             free: Resources::new(cpus, memory_mib, gpus),
         };
         let idle_since = (!busy).then(|| NOW - Duration::millis(scramble(number) % 200_000));
-        (
-            id(number).into(),
-            Sighting {
-                host: Some(host),
-                idle_since,
-                unreachable_since: None,
-                reopening_since: None,
-            },
-        )
+        (id(number).into(), Sighting { host: Some(host), idle_since, ..Sighting::default() })
     });
     let demand = demand.into_iter().zip(0..).map(|((each, count), line)| Demand {
         shape: Shape::of(each),

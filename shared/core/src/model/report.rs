@@ -38,7 +38,7 @@ pub struct OtherHost {
 }
 
 /// One of our hosts over the agent's unbroken run of views.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sighting {
     /// None if the scheduler has lost a host that should be there.
     #[serde(skip_serializing_if = "Option::is_none")]

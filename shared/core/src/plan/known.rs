@@ -11,6 +11,8 @@ use crate::{
     units::{Dollars, Duration, Resources},
 };
 
+const GIVE_UP_REOPENING: Duration = Duration::minutes(5);
+
 pub(super) struct Known<'a> {
     index: usize,
     node: &'a Node,
@@ -60,7 +62,7 @@ impl<'a> Known<'a> {
     /// The agent has tried for minutes to open its host again.
     pub(super) fn will_not_reopen(&self, cx: &Context<'_>) -> bool {
         let since = self.sighting.and_then(|sighting| sighting.reopening_since);
-        since.is_some_and(|since| cx.has_passed(since + Duration::minutes(5)))
+        since.is_some_and(|since| cx.has_passed(since + GIVE_UP_REOPENING))
     }
 
     pub(super) fn idle_since(&self) -> Option<Timestamp> {

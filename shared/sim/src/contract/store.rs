@@ -79,10 +79,7 @@ async fn holds_the_report_of_the_largest_cluster(store: &dyn Store) {
             let free = Resources::new(number % 16, number % 16 * 1900, 0);
             let host = Some(Host { state: HostState::Open, busy, healthy: true, free });
             let idle_since = (!busy).then(|| NOW + Duration::millis(number % 149 * 2013));
-            (
-                id.into(),
-                Sighting { host, idle_since, unreachable_since: None, reopening_since: None },
-            )
+            (id.into(), Sighting { host, idle_since, ..Sighting::default() })
         });
         Report { hosts: hosts.collect(), ..Report::default() }.into_record()
     };

@@ -151,8 +151,7 @@ impl Cluster {
                         Sighting {
                             host: Some(host),
                             idle_since: (it.jobs == 0).then_some(it.idle_since),
-                            unreachable_since: None,
-                            reopening_since: None,
+                            ..Sighting::default()
                         },
                     )
                 },

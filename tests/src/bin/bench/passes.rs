@@ -50,15 +50,7 @@ fn report(nodes: &[Node]) -> Report {
     let hosts = nodes.iter().map(|node| {
         let free = Resources::new(rng.u64(..4), rng.u64(..8000), 0);
         let host = Host { state: HostState::Open, busy: true, healthy: true, free };
-        (
-            node.id().clone(),
-            Sighting {
-                host: Some(host),
-                idle_since: None,
-                unreachable_since: None,
-                reopening_since: None,
-            },
-        )
+        (node.id().clone(), Sighting { host: Some(host), ..Sighting::default() })
     });
     let jobs: Vec<_> = (0..100).map(|job| job.to_string()).collect();
     let demand = Demand {
