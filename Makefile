@@ -41,7 +41,7 @@ bench-planner: ## Time the planner
 bench-idle: ## Compare idle_timeout: auto with fixed timeouts, on the job logs in TRACES
 	@$(if $(TRACES),cargo run -q --locked --release -p headcount-sim --bin bench-idle -- $(TRACES),echo 'SKIPPED bench-idle: name job logs in TRACES' >&2)
 
-bench: build tools dist $(TOOLS)/ray/installed ## Run every benchmark, in about 45 minutes once built; or only CASES on the local cloud
+bench: build tools dist $(TOOLS)/ray/installed ## Run every benchmark, in about half an hour once built; or only CASES on the local cloud
 	@bash tests/machine/packages.sh slurm gridengine
 ifndef CASES
 	@$(MAKE) -s bench-planner bench-idle
