@@ -57,7 +57,7 @@ impl Member {
     /// Describes the host as the agent would report it.
     fn sighting(&self) -> Sighting {
         let busy = self.jobs > 0;
-        let host = Host { state: HostState::Open, busy, healthy: true, free: self.free.clone() };
+        let host = Host::new(HostState::Open, busy, true, self.free.clone());
         let idle_since = (!busy).then_some(self.idle_since);
         Sighting { host: Some(host), idle_since, ..Sighting::default() }
     }

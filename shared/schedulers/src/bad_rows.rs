@@ -65,7 +65,7 @@ pub(crate) fn report(problems: &mut Vec<String>, subject: impl Display, error: i
 /// A host of which nothing is known. It is busy, so that it isn't removed, and held, so that no job
 /// is planned for it. It is healthy, because an unhealthy host is ended with its jobs.
 fn unknown_host() -> Host {
-    Host { state: HostState::Held, busy: true, healthy: true, free: Resources::default() }
+    Host::new(HostState::Held, true, true, Resources::default())
 }
 
 /// Lists a host whose row is bad. Call it after the good rows, since it outranks them.

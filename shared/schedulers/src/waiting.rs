@@ -68,7 +68,7 @@ impl WaitingJobs {
     ) {
         let count = copies.end.min(asked.end).saturating_sub(copies.start.max(asked.start));
         if count > 0 {
-            self.asked_parts.push(JobPart { count, state: state(self) });
+            self.asked_parts.push(JobPart::new(count, state(self)));
         }
     }
 

@@ -69,12 +69,7 @@ pools: {{{}}}",
         let size = [cpus, gib * 1024, gpus];
         let [cpus, memory_mib, gpus] = free(number, size);
         let busy = [cpus, memory_mib, gpus] != size;
-        let host = Host {
-            state: HostState::Open,
-            busy,
-            healthy: true,
-            free: Resources::new(cpus, memory_mib, gpus),
-        };
+        let host = Host::new(HostState::Open, busy, true, Resources::new(cpus, memory_mib, gpus));
         let idle_since = (!busy).then(|| NOW - Duration::millis(hash(number) % 200_000));
         (id(number).into(), Sighting { host: Some(host), idle_since, ..Sighting::default() })
     });

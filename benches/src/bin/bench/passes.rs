@@ -52,7 +52,7 @@ fn report(nodes: &[Node]) -> Report {
     let mut rng = fastrand::Rng::with_seed(1);
     let hosts = nodes.iter().map(|node| {
         let free = Resources::new(rng.u64(..4), rng.u64(..8000), 0);
-        let host = Host { state: HostState::Open, busy: true, healthy: true, free };
+        let host = Host::new(HostState::Open, true, true, free);
         (node.id().clone(), Sighting { host: Some(host), ..Sighting::default() })
     });
     let jobs: Vec<_> = (0..100).map(|job| job.to_string()).collect();

@@ -24,7 +24,9 @@ pub(super) fn from_parts(
 ) -> Option<String> {
     match parts {
         [] => None,
-        [JobPart { count: 1, state }] => Some(printable(sentence(snapshot, name, 1, state, now))),
+        [JobPart { count: 1, state, .. }] => {
+            Some(printable(sentence(snapshot, name, 1, state, now)))
+        }
         _ => {
             let lines = parts.iter().map(|part| {
                 let subject = format!("{} of {name}", plural(part.count, "task"));

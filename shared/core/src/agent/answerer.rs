@@ -122,7 +122,7 @@ async fn members(table: Table<'_>) -> Result<Vec<Member>, Unknown> {
 /// Adds up the parts that stand alike, since a scheduler lists each running task of an array apart.
 fn condense(parts: Vec<JobPart>) -> Vec<JobPart> {
     let mut merged: Vec<JobPart> = vec![];
-    for JobPart { count, mut state } in parts {
+    for JobPart { count, mut state, explanation } in parts {
         let mut hosts = vec![];
         match &mut state {
             JobState::Running { hosts: own } => hosts = std::mem::take(own),
@@ -132,7 +132,8 @@ fn condense(parts: Vec<JobPart>) -> Vec<JobPart> {
             JobState::Waiting { .. } => {}
         }
         let index = merged.iter().position(|it| is_alike(&it.state, &state)).unwrap_or_else(|| {
-            merged.push(JobPart { count: 0, state });
+            let explanation = explanation.as_deref().map(excerpt);
+            merged.push(JobPart { count: 0, state, explanation });
             merged.len() - 1
         });
         let part = &mut merged[index];
@@ -193,10 +194,9 @@ mod tests {
     fn a_reply_stays_small_and_printable() {
         let running = (0..5000).map(|n| JobState::Running { hosts: vec![format!("h{}", n / 2)] });
         let held = (0..5000).map(|n| JobState::Held { reason: format!("{n}\x1b\n").repeat(300) });
-        let parts =
-            condense(running.chain(held).map(|state| JobPart { count: 1, state }).collect());
+        let parts = condense(running.chain(held).map(|state| JobPart::new(1, state)).collect());
         let hosts = (0..MAX_HOSTS).map(|n| format!("h{n}")).collect();
-        assert_eq!(parts[0], JobPart { count: 5000, state: JobState::Running { hosts } });
+        assert_eq!(parts[0], JobPart::new(5000, JobState::Running { hosts }));
         let json = serde_json::to_string(&parts).unwrap();
         assert!(json.len() < 20_000, "{json}");
         let JobState::Held { reason } = &parts[1].state else { panic!("{json}") };

@@ -8,6 +8,7 @@ use std::{collections::BTreeSet, fmt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Placement;
 use crate::units::{Resources, join, printable};
 
 /// How the ranks of one job may be spread over hosts. See [`Shape::ranks`].
@@ -44,13 +45,16 @@ pub struct Shape {
     pub spread: Spread,
     /// Whether the job refuses to share a host with another job.
     pub exclusive: bool,
+    /// Any further rules about the hosts that it runs on.
+    #[serde(default, skip_serializing_if = "Placement::is_unrestricted")]
+    pub placement: Placement,
 }
 
 impl Shape {
     /// The shape of a job with one rank, which may run on any host that has room for `each`.
     pub fn of(each: Resources) -> Self {
-        let (queues, features) = Default::default();
-        Self { queues, features, each, ranks: 1, spread: Spread::Any, exclusive: false }
+        let (queues, features, placement) = Default::default();
+        Self { queues, features, each, ranks: 1, spread: Spread::Any, exclusive: false, placement }
     }
 
     /// Whether the job may run on a host with these queues and features, if there is room. A host

@@ -27,6 +27,7 @@ mod machine;
 mod node;
 mod notice;
 mod operator;
+mod placement;
 mod plan_state;
 mod question;
 mod reason;
@@ -50,12 +51,13 @@ pub use machine::{Boot, Machine, State};
 pub use node::{Intent, Membership, Node, Request, Status};
 pub use notice::{Notice, NoticeKind};
 pub use operator::{Applied, Fleet};
+pub use placement::{Layouts, Placement};
 pub use plan_state::{
     Apply, Backoff, BootRecord, Cooldown, End, Ending, Meter, PlanState, Silence, Spending, Stall,
 };
 pub use question::{JobPart, JobState, Question, Reply};
 pub use reason::Reason;
-pub use report::{Heartbeat, Host, HostState, OtherHost, Report, Sighting};
+pub use report::{Heartbeat, Hold, Host, HostState, OtherHost, Report, Sighting};
 pub use secret_state::SecretState;
 pub use shortage::{Refusal, Shortage};
 pub use wait::{Cap, Need, Wait, Waiting};

@@ -55,6 +55,16 @@ pub struct JobPart {
     pub count: u32,
     /// Where they stand.
     pub state: JobState,
+    /// For copies that wait, the scheduler's own words for why it has not started them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<String>,
+}
+
+impl JobPart {
+    /// So many copies, with no explanation from the scheduler.
+    pub fn new(count: u32, state: JobState) -> Self {
+        Self { count, state, explanation: None }
+    }
 }
 
 /// Where a job stands in the scheduler.

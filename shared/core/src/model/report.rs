@@ -26,6 +26,15 @@ pub enum HostState {
     Held,
 }
 
+/// Why a host is [held](HostState::Held).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    /// The scheduler's words, such as the reason of a drain.
+    pub reason: String,
+    /// Whether the scheduler or a health check found a fault. Otherwise a person closed the host.
+    pub is_fault: bool,
+}
+
 /// What the scheduler says of one of our hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Host {
@@ -37,9 +46,20 @@ pub struct Host {
     pub healthy: bool,
     /// The resources that no job is using.
     pub free: Resources,
+    /// Why it is held, if it is and the scheduler says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    /// The user whose jobs have it to themselves, as after Slurm's `--exclusive=user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Host {
+    /// A host of which the scheduler says no more than this.
+    pub fn new(state: HostState, busy: bool, healthy: bool, free: Resources) -> Self {
+        Self { state, busy, healthy, free, hold: None, owner: None }
+    }
+
     /// Whether it is open and healthy, and has the GPUs of `size`, its node's advertised size.
     ///
     /// A host that came up without its GPUs can't run the jobs that it was launched for. Only an

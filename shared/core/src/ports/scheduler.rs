@@ -118,7 +118,7 @@ impl View {
             let ahead = counts.entry(&job.shape).or_default();
             if job.id == id {
                 let state = JobState::Waiting { shape: job.shape.clone(), ahead: Some(*ahead) };
-                parts.push(JobPart { count: job.count, state });
+                parts.push(JobPart::new(job.count, state));
             }
             *ahead = ahead.saturating_add(job.count);
         }

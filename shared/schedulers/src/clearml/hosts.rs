@@ -78,8 +78,7 @@ impl ClearMl {
     /// with the user's own idle workers.
     pub(super) fn hosts(&self, listing: &Listing, members: &[Member]) -> View {
         let mut view = View::default();
-        let without_worker =
-            |state| Host { state, busy: false, healthy: false, free: Resources::default() };
+        let without_worker = |state| Host::new(state, false, false, Resources::default());
         view.hosts.extend(
             self.gates(&listing.queues).into_keys().map(|id| (id, without_worker(HostState::Open))),
         );

@@ -106,7 +106,7 @@ impl Observation {
             bad.into_iter().filter(|it| it.row.get("id").is_some_and(|it| id_text(it) == id));
         let unread = unread.map(|it| format!("the adapter's row for it is wrong ({})", it.error));
         let held = held.chain(unread).map(|reason| JobState::Held { reason });
-        let one = |state| JobPart { count: 1, state };
+        let one = |state| JobPart::new(1, state);
         running.map(one).chain(waiting).chain(held.map(one)).collect()
     }
 }
@@ -155,8 +155,10 @@ fn hosts_view(rows: Vec<JsonRow<ReportedHost>>, members: &[Member]) -> View {
         free.extend(host.free.into_iter().flatten());
         if let Some(member) = member {
             // If a host is listed twice, an idle entry must not hide a busy one.
-            let entry =
-                view.hosts.entry(member.id.clone()).or_insert(Host { state, busy, healthy, free });
+            let entry = view
+                .hosts
+                .entry(member.id.clone())
+                .or_insert(Host::new(state, busy, healthy, free));
             entry.busy |= busy;
         } else if state == HostState::Open && healthy {
             view.other_hosts.push(OtherHost { name, queues: vec![], features: vec![], busy, free });
@@ -187,10 +189,10 @@ fn job(seen: ReportedJob) -> Job {
     let shape = Shape {
         queues: [seen.queue].into(),
         features: seen.features.filter(|all| !all.is_empty()).into_iter().collect(),
-        each: seen.each,
         ranks: seen.ranks.map_or(1, Into::into),
         spread: seen.spread.unwrap_or_default(),
         exclusive: seen.exclusive.unwrap_or(false),
+        ..Shape::of(seen.each)
     };
     Job { id: id_text(&seen.id), count: seen.count.unwrap_or(1), shape }
 }

@@ -171,7 +171,7 @@ impl Hosts {
             let (state, busy, healthy) = (host.state(), host.is_busy(), host.is_responding());
             let free = host.free(complexes);
             if let Some(id) = &host.id {
-                view.hosts.insert(id.clone(), Host { state, busy, healthy, free });
+                view.hosts.insert(id.clone(), Host::new(state, busy, healthy, free));
             } else if state == HostState::Open && healthy {
                 let is_feature = |value: &&Value| {
                     complexes.get(&value.name).is_some_and(|it| it.meaning == Meaning::Feature)

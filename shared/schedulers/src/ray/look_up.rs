@@ -66,7 +66,7 @@ impl Ray {
                 return Ok(view.waiting_parts(id));
             }
         };
-        Ok(states.into_iter().map(|state| JobPart { count: 1, state }).collect())
+        Ok(states.into_iter().map(|state| JobPart::new(1, state)).collect())
     }
 
     /// Fetches the job with this id, or those of the submission with it.

@@ -152,7 +152,7 @@ impl Ray {
                 // Ray lists a node that it has lost touch with as dead, so a live one is healthy.
                 // If a machine has several raylets, it is busy when any of them is.
                 let host = view.hosts.entry(node.instance_id.as_str().into());
-                host.or_insert(Host { state, busy, healthy: true, free }).busy |= busy;
+                host.or_insert(Host::new(state, busy, true, free)).busy |= busy;
             } else if is_open {
                 let name = demand::other_host_name(node);
                 view.other_hosts.push(OtherHost {

@@ -201,7 +201,7 @@ pub(super) fn view(nodes: Vec<SlurmNode>, cluster_feature: &str, members: &[Memb
         if node.has_feature(cluster_feature) {
             // A line of free text can pass for a second record, which must not hide a busy one.
             let host = view.hosts.entry(node.name.into());
-            host.or_insert(Host { state, busy, healthy, free }).busy |= busy;
+            host.or_insert(Host::new(state, busy, healthy, free)).busy |= busy;
         } else if state == HostState::Open && healthy && !node.partitions.is_empty() {
             let SlurmNode { name, partitions: queues, features, .. } = node;
             view.other_hosts.push(OtherHost { name, queues, features, busy, free });

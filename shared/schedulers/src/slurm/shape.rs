@@ -81,6 +81,7 @@ pub(super) fn of(row: &Row<'_>, counts_memory: bool) -> Option<Shape> {
         ranks: ranks.try_into().ok()?,
         spread: if ranks == 1 { Spread::Any } else { spread },
         exclusive: row.is_exclusive() || takes_all_memory,
+        placement: headcount_core::model::Placement::default(),
     })
 }
 

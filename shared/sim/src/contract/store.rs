@@ -85,7 +85,7 @@ async fn holds_the_report_of_the_largest_cluster(store: &dyn Store) {
         let hosts = (0..u64::from(nodes)).map(|number| {
             let (id, busy) = (format!("i-0{}", Digest::of(&number)), number % 4 > 0);
             let free = Resources::new(number % 16, number % 16 * 1900, 0);
-            let host = Some(Host { state: HostState::Open, busy, healthy: true, free });
+            let host = Some(Host::new(HostState::Open, busy, true, free));
             let idle_since = (!busy).then(|| NOW + Duration::millis(number % 149 * 2013));
             (id.into(), Sighting { host, idle_since, ..Sighting::default() })
         });

@@ -139,7 +139,7 @@ impl World {
             let (state, busy, healthy, free) =
                 (host.state(), host.is_busy(), host.healthy, host.free());
             if host.boot.is_some() {
-                view.hosts.insert(id.clone(), model::Host { state, busy, healthy, free });
+                view.hosts.insert(id.clone(), model::Host::new(state, busy, healthy, free));
             } else {
                 let (name, queues, features) = (id.to_string(), host.queues.clone(), vec![]);
                 view.other_hosts.push(OtherHost { name, queues, features, busy, free });
