@@ -126,7 +126,7 @@ images: $(TOOLS_FOR_ray)
 	@bash local-cloud/machine/packages.sh images
 	@for suite in bookworm trixie; do bash local-cloud/build-image.sh $$suite $(TOOLS)/image-$$suite || exit; done
 
-$(TOOLS)/slurm-%/version:
+$(TOOLS)/slurm-%/version: FORCE
 	@bash local-cloud/machine/packages.sh slurm
 	@bash local-cloud/unpack-slurm.sh $* $(@D)
 

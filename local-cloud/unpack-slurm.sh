@@ -11,7 +11,8 @@ if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then exit 0; fi
 mkdir -p "${FOLDER%/*}"
 exec 9>"$FOLDER.lock"
 flock 9
-[ ! -e "$FOLDER/version" ] || exit 0
+PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge)
+[ "$(cat "$FOLDER/packages" 2>/dev/null)" != "${PACKAGES[*]}" ] || exit 0
 
 echo "Unpacking the Slurm of Debian $SUITE into $FOLDER"
 # FOLDER appears only when it is whole, so an interrupted run can't pass for a finished one.
@@ -36,8 +37,7 @@ Acquire { Languages "none"; Retries "3"; };
 APT::Sandbox::User "root";
 CONF
 apt-get -c "$work/apt.conf" -qq update --error-on=any
-apt-get -c "$work/apt.conf" -qq install --download-only --no-install-recommends \
-    slurmctld slurmd slurm-client munge
+apt-get -c "$work/apt.conf" -qq install --download-only --no-install-recommends "${PACKAGES[@]}"
 
 # is_outdated FILE: whether this computer has a later version of the package.
 is_outdated() {
@@ -53,6 +53,8 @@ for file in "$work"/archives/*.deb; do
     case ${file##*/} in
     *slurm* | *munge*) ;;
     libpam-*) continue ;;
+    # The database for Slurm's accounting is this computer's MariaDB, and so is its library.
+    libmariadb*) continue ;;
     lib* | zlib*) ! is_outdated "$file" || continue ;;
     *) continue ;;
     esac
@@ -63,4 +65,5 @@ for file in "$work"/root/usr/sbin/*-wlm; do
     [ ! -e "$file" ] || ln -s "${file##*/}" "${file%-wlm}"
 done
 dpkg-deb -f "$work"/archives/slurmctld_*.deb Version | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | sed -n 1p >"$work/root/version"
+echo "${PACKAGES[*]}" >"$work/root/packages"
 mv "$work/root" "$FOLDER"

@@ -74,6 +74,7 @@ pub(crate) fn of(pool: &Pool) -> Result<Stock, String> {
                     subnet: machines.subnets()[0].clone(),
                 },
                 size: size.clone(),
+                threads_per_core: None,
                 price_per_hour: Dollars::try_from(if capacity_type == CapacityType::Spot {
                     dollars * SPOT_SHARE
                 } else {

@@ -1,7 +1,7 @@
 //! Sorts waiting jobs into those that a new machine would let run and those that it would not. The
 //! Slurm and Grid Engine adapters feed it their jobs, and it returns the job half of a [`View`].
 //!
-//! It applies two limits that more machines don't lift. A *licence* is a token that is counted for
+//! It applies the limits that more machines don't lift. A *licence* is a token that is counted for
 //! the whole cluster, such as a seat for commercial software. An *array* is one submission that
 //! stands for many like tasks, and its *throttle* is the most of them that may run at once. Without
 //! these limits, we would launch machines for jobs that can't start.
@@ -31,6 +31,20 @@ pub(crate) struct WaitingJobs {
     problems: Vec<String>,
     /// Where the copies that were asked about stand.
     asked_parts: Vec<JobPart>,
+}
+
+/// Something that lets only so many more copies of a job start, however many machines there are.
+pub(crate) struct Limit {
+    pub(crate) most: u32,
+    /// What `status` says of the other copies.
+    pub(crate) reason: String,
+}
+
+impl Limit {
+    /// The limit of an array whose throttle lets so many more tasks start.
+    pub(crate) fn of_array(most: u32) -> Self {
+        Self { most, reason: "its array's limit".into() }
+    }
 }
 
 impl WaitingJobs {
@@ -72,27 +86,42 @@ impl WaitingJobs {
         }
     }
 
-    /// Counts as many copies of a job as runnable as `throttle` and the free licences allow, and
+    /// Counts as many copies of a job as runnable as the limits and the free licences allow, and
     /// the rest as blocked. Each copy takes `licences`. Returns the number of runnable copies.
     pub(crate) fn admit(
         &mut self,
         job: Job,
-        throttle: u32,
+        limits: impl IntoIterator<Item = Limit>,
         licences: &Resources,
         asked: &Range<u32>,
     ) -> u32 {
-        let unthrottled = job.count.min(throttle);
-        let count = unthrottled.min(self.free_licences.holds(licences));
+        let for_licences =
+            Limit { most: self.free_licences.holds(licences), reason: "licences".into() };
+        let mut over = vec![];
+        let mut count = job.count;
+        for Limit { most, reason } in limits.into_iter().chain([for_licences]) {
+            over.push((reason, most..count));
+            count = count.min(most);
+        }
         self.free_licences.take(licences, count);
         self.note(0..count, asked, |jobs| {
             let alike = jobs.runnable.iter().filter(|it| it.shape == job.shape);
             let ahead = alike.map(|it| it.count).fold(asked.start, u32::saturating_add);
             JobState::Waiting { shape: job.shape.clone(), ahead: Some(ahead) }
         });
-        self.block_copies("licences", count..unthrottled, asked);
-        self.block_copies("its array's limit", unthrottled..job.count, asked);
+        for (reason, copies) in over.into_iter().rev() {
+            self.block_copies(&reason, copies, asked);
+        }
         self.runnable.extend((count > 0).then_some(Job { count, ..job }));
         count
+    }
+
+    /// Gives the scheduler's own words to the waiting copies that were asked about, and have none.
+    pub(crate) fn explain(&mut self, words: &str) {
+        let waits = |part: &&mut JobPart| matches!(part.state, JobState::Waiting { .. });
+        for part in self.asked_parts.iter_mut().filter(waits) {
+            part.explanation.get_or_insert_with(|| words.to_owned());
+        }
     }
 
     /// Adds the jobs to a view that already has the hosts.

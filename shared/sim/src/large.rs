@@ -120,6 +120,7 @@ fn id(number: u64) -> String {
 fn listing((name, cpus, gib, gpus): (&str, u64, u64, u64)) -> Listing {
     let (zone, subnet) = ("us-east-1a".into(), "subnet-0a1".into());
     Listing {
+        threads_per_core: None,
         offer: Offer {
             instance_type: format!("{name}.large").into(),
             capacity_type: CapacityType::OnDemand,
@@ -132,7 +133,7 @@ fn listing((name, cpus, gib, gpus): (&str, u64, u64, u64)) -> Listing {
 }
 
 fn node(number: u64, kind: (&str, u64, u64, u64)) -> Node {
-    let Listing { offer, size, price_per_hour } = listing(kind);
+    let Listing { offer, size, price_per_hour, .. } = listing(kind);
     let boot = NOW - Duration::hours(1);
     let machine = Machine {
         id: id(number).into(),

@@ -83,7 +83,7 @@ impl Fixture {
     /// Launches instances of the pool `cpu` in `region`, and returns them as nodes that have
     /// joined. [`Self::add`] stores them.
     pub(crate) fn launch(&self, region: &mut Region, count: usize) -> Result<Vec<Node>> {
-        let Listing { offer, size, price_per_hour } = &self.listing;
+        let Listing { offer, size, price_per_hour, .. } = &self.listing;
         let launch = "00000001-000-1772438400";
         let tags = [
             ("Name", "local-cpu"),

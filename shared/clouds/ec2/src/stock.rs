@@ -53,6 +53,7 @@ impl Ec2 {
                     listings.push(Listing {
                         price_per_hour: prices.of(&offer),
                         size: size(info, aws),
+                        threads_per_core: threads_per_core(info, aws),
                         offer,
                     });
                 }
@@ -150,6 +151,12 @@ fn is_sold_as(info: &InstanceTypeInfo, capacity_type: CapacityType) -> bool {
         CapacityType::Spot => UsageClassType::Spot,
         CapacityType::OnDemand => UsageClassType::OnDemand,
     })
+}
+
+/// The type's own number of threads in a core, unless the pool has turned some off.
+fn threads_per_core(info: &InstanceTypeInfo, aws: &Aws) -> Option<u32> {
+    let own: u32 = info.v_cpu_info()?.default_threads_per_core()?.try_into().ok()?;
+    Some(aws.threads_per_core.map_or(own, |most| own.min(most.into())))
 }
 
 /// The resources of an instance type. EC2's vCPUs are hardware threads, so a pool with one thread

@@ -39,4 +39,4 @@ mod shapes;
 mod strays;
 mod table_cache;
 
-pub use self::{answerer::Answerer, error::Exit, main_loop::Agent, preview::preview};
+pub use self::{answerer::Answerer, error::Exit, main_loop::Agent, preview::preview, shapes::pool_shapes};

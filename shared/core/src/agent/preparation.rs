@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{calls::Calls, shapes};
 use crate::{
-    model::{Applied, Catalogue},
+    model::{Applied, Catalogue, PlanState},
     ports::{PoolShapes, Scheduler, Unknown},
     table::Table,
     units::Duration,
@@ -51,7 +51,8 @@ impl Preparation {
             return Ok(());
         }
         let catalogues = table.all::<Catalogue>().await?;
-        let pools = shapes::of_pools(&applied.config, &catalogues);
+        let plan = table.only::<PlanState>().await?;
+        let pools = shapes::pool_shapes(&applied.config, &catalogues, plan.as_deref());
         scheduler.note_pools(&pools);
         self.pools = Some(pools.clone());
         self.running = Some(calls.start(async move { scheduler.prepare(&pools).await }));

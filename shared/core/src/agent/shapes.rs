@@ -6,22 +6,32 @@ use std::collections::BTreeSet;
 
 use crate::{
     config::Config,
-    model::Catalogue,
+    model::{Catalogue, Listing, PlanState},
     ports::PoolShapes,
     table::Read,
     units::{PoolId, Resources},
 };
 
 /// What each pool could launch. A pool whose catalogue is out of date goes by its last known sizes.
-pub(super) fn of_pools(config: &Config, catalogues: &[Read<Catalogue>]) -> Vec<PoolShapes> {
+/// `plan` is the last plan, which knows how much memory each type really gives to jobs.
+pub fn pool_shapes(config: &Config, catalogues: &[Read<Catalogue>], plan: Option<&PlanState>) -> Vec<PoolShapes> {
     let pools = config.pools.iter().map(|(id, pool)| {
         let listings = catalogue_of(id, catalogues).into_iter().flat_map(|it| &it.stock.listings);
+        let learnt = plan.and_then(|plan| plan.usable_memory_mib.get(id));
+        let size = |listing: &Listing| {
+            let seen = learnt.and_then(|by_type| by_type.get(&listing.offer.instance_type));
+            config.usable_size(id, &listing.size, seen.copied().filter(|_| config.scheduler.has_placeholders()))
+        };
+        // Most instance types have two, and only EC2 tells us.
+        let threads = listings.clone().map(|listing| listing.threads_per_core.unwrap_or(2));
         PoolShapes {
             id: id.clone(),
             queues: pool.queues.clone(),
             features: pool.features.clone(),
             max_nodes: pool.max_nodes.min(config.max_nodes.unwrap_or(u32::MAX)),
-            sizes: largest(listings.map(|listing| &listing.size)),
+            sizes: largest(&listings.map(size).collect()),
+            threads_per_core: threads.max().unwrap_or(1),
+            disk_gib: pool.machines().disk_gib(),
         }
     });
     pools.collect()
@@ -39,8 +49,7 @@ fn catalogue_of<'a>(id: &PoolId, catalogues: &'a [Read<Catalogue>]) -> Option<&'
 
 /// The sizes that fit inside no other. A job that fits any of the sizes fits one of these, so the
 /// scheduler needs no placeholders for the rest.
-fn largest<'a>(sizes: impl Iterator<Item = &'a Resources>) -> Vec<Resources> {
-    let sizes: BTreeSet<_> = sizes.collect();
-    let is_covered = |size| sizes.iter().any(|other| *other != size && other.holds(size) > 0);
-    sizes.iter().copied().filter(|size| !is_covered(*size)).cloned().collect()
+fn largest(sizes: &BTreeSet<Resources>) -> Vec<Resources> {
+    let is_covered = |size| sizes.iter().any(|other| other != size && other.holds(size) > 0);
+    sizes.iter().filter(|size| !is_covered(*size)).cloned().collect()
 }

@@ -16,30 +16,30 @@ use jiff::Timestamp;
 pub use self::scripts::image_script;
 pub use crate::deprecated::boot::*;
 use crate::{
-    config::{Config, FixedAtLaunch, Machines, Pool},
-    model::{Blueprint, HeadInfo, Launch, Listing, Source, Stock},
+    config::{Config, FixedAtLaunch, Machines, Pool, boot_settings::Occasion},
+    model::{Blueprint, Launch, Listing, Source, Stock},
     units::{Digest, Dollars, PoolId, Resources},
 };
 
 /// Returns what a machine of this pool and size is launched with when nothing is known of the head.
 pub fn blueprint(config: &Config, id: &PoolId, stock: &Stock, size: &Resources) -> Blueprint {
-    blueprint_for_head(config, id, stock, size, &HeadInfo::default())
+    blueprint_for(config, id, stock, size, &Occasion::default())
 }
 
 /// Returns everything that a machine of this pool and size is launched with. `stock` is what the
-/// cloud last said that it has for the pool. A stock image installs a daemon that suits `head`.
-pub(crate) fn blueprint_for_head(
+/// cloud last said that it has for the pool.
+pub(crate) fn blueprint_for(
     config: &Config,
     id: &PoolId,
     stock: &Stock,
     size: &Resources,
-    head: &HeadInfo,
+    occasion: &Occasion,
 ) -> Blueprint {
     let pool = &config.pools[id];
     let machines = resolved_machines(pool, stock);
     Blueprint {
         revision: revision(config, pool, stock),
-        user_data: scripts::user_data(config, id, &machines, size, head),
+        user_data: scripts::user_data(config, id, &machines, size, occasion),
         machines,
     }
 }

@@ -6,7 +6,7 @@
 //! the scheduler's part.
 
 use crate::{
-    config::{Config, Machines, boot_settings},
+    config::{Config, Machines, boot_settings::{self, Occasion}},
     model::HeadInfo,
     units::{Digest, PoolId, Resources},
 };
@@ -22,10 +22,10 @@ pub(super) fn user_data(
     id: &PoolId,
     machines: &Machines,
     size: &Resources,
-    head: &HeadInfo,
+    occasion: &Occasion,
 ) -> String {
     let (pool, scheduler) = (&config.pools[id], &config.scheduler);
-    let settings = boot_settings::own_settings(config, pool, head)
+    let settings = boot_settings::own_settings(config, pool, occasion)
         + &boot_settings::shell_functions(config, id, pool, size);
     let ours = without_comments(&[NODE, REPORT, PACKAGES, machines.boot_script()]);
     let join = if pool.start_commands.is_empty() {

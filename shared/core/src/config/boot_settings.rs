@@ -41,11 +41,21 @@ const ROUTE_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
 ];
 
+/// What may differ between two launches of one pool and size. None of it changes the revision.
+#[derive(Default)]
+pub(crate) struct Occasion {
+    /// A stock image installs a daemon that suits the head.
+    pub(crate) head: HeadInfo,
+    /// Whether the node is to tell the scheduler of its cores and threads.
+    pub(crate) topology: bool,
+}
+
 /// Returns the function `own_settings`, which sets the few variables that the boot script has for
 /// itself. The rest of the pool's `env` is kept from it, so that no name there can break a boot.
-pub(crate) fn own_settings(config: &Config, pool: &Pool, head: &HeadInfo) -> String {
+pub(crate) fn own_settings(config: &Config, pool: &Pool, occasion: &Occasion) -> String {
     let routes = pool.env.iter().filter(|(name, _)| ROUTE_VARIABLES.contains(&name.as_str()));
-    let mut lines = head_variables(head);
+    let mut lines = head_variables(&occasion.head);
+    lines.extend(occasion.topology.then(|| export("HEADCOUNT_TOPOLOGY", "1")));
     lines.push(export("HEADCOUNT_CLUSTER", &config.cluster.to_string()));
     lines.extend(routes.map(|(name, value)| export(name, value)));
     function("own_settings", lines)
@@ -57,6 +67,7 @@ pub(crate) fn head_variables(head: &HeadInfo) -> Vec<String> {
         ("HEADCOUNT_SCHEDULER_VERSION", &head.version),
         ("HEADCOUNT_PYTHON_VERSION", &head.python_version),
         ("HEADCOUNT_HEAD_NAME", &head.hostname),
+        ("HEADCOUNT_SCRATCH", &head.scratch_folder),
     ];
     facts.into_iter().filter_map(|(name, value)| Some(export(name, value.as_ref()?))).collect()
 }

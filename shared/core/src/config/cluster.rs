@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{clouds::Access, pool::Pool, schedulers::Scheduler};
-use crate::units::{ClusterName, Dollars, Duration, Limit, PoolId};
+use crate::units::{Amount, ClusterName, Dollars, Duration, Limit, PoolId, Resources};
 
 /// The most nodes that a cluster may have. `docs/performance.md` says what lies beyond.
 pub const MAX_NODES: u32 = 20_000;
@@ -76,6 +76,21 @@ impl Config {
     /// A pool's `unhealthy_timeout`. A node can outlive its pool, and then gets the default.
     pub(crate) fn unhealthy_timeout(&self, pool: &PoolId) -> Duration {
         self.pools.get(pool).map_or(Duration::minutes(10), |pool| pool.unhealthy_timeout)
+    }
+
+    /// What jobs can use of one of a pool's machines. `seen` is the memory that an idle host of its
+    /// type has offered, if one has.
+    ///
+    /// The kernel always keeps a few percent of the memory that the cloud advertises. Where jobs
+    /// are taken or refused by this size, one that asks for all of it must be refused.
+    pub(crate) fn usable_size(&self, pool: &PoolId, advertised: &Resources, seen: Option<Amount>) -> Resources {
+        let is_stated = |pool: &Pool| pool.resources.memory_mib > Amount::ZERO;
+        let is_guessed = self.scheduler.has_placeholders() && !self.pools.get(pool).is_some_and(is_stated);
+        let all = advertised.memory_mib;
+        let at_most = if is_guessed { Amount::whole(all.floor() * 98 / 100) } else { all };
+        let mut size = advertised.clone();
+        size.memory_mib = seen.map_or(at_most, |seen| seen.min(all));
+        size
     }
 
     /// Whether any cap in dollars, its own or the cluster's, covers this pool.

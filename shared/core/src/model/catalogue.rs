@@ -42,6 +42,9 @@ pub struct Listing {
     pub size: Resources,
     /// The price, if the cloud or the cluster file gives one.
     pub price_per_hour: Option<Dollars>,
+    /// How many of its CPUs make one core, if the cloud says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads_per_core: Option<u32>,
 }
 
 /// What a cloud has for a pool, as [`Cloud::stock`](crate::ports::Cloud::stock) returns it.

@@ -17,6 +17,9 @@ pub struct HeadInfo {
     /// The name that Grid Engine's qmaster goes by, as in its file `act_qmaster`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostname: Option<String>,
+    /// The folder whose file system Slurm counts as a node's scratch disk: its `TmpFS`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scratch_folder: Option<String>,
     /// What the checks of the scheduler's settings found. Only `doctor` shows these, since a
     /// cluster may well be working in spite of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -34,6 +34,7 @@ mod reason;
 mod report;
 mod secret_state;
 mod shortage;
+mod stall;
 mod wait;
 
 pub use boot_log::BootLog;
@@ -53,13 +54,14 @@ pub use notice::{Notice, NoticeKind};
 pub use operator::{Applied, Fleet};
 pub use placement::{Layouts, Placement};
 pub use plan_state::{
-    Apply, Backoff, BootRecord, Cooldown, End, Ending, Meter, PlanState, Silence, Spending, Stall,
+    Apply, Backoff, BootRecord, Cooldown, End, Ending, Meter, PlanState, Silence, Spending,
 };
 pub use question::{JobPart, JobState, Question, Reply};
 pub use reason::Reason;
 pub use report::{Heartbeat, Hold, Host, HostState, OtherHost, Report, Sighting};
 pub use secret_state::SecretState;
 pub use shortage::{Refusal, Shortage};
+pub use stall::{PoolType, RuledOut, Stall};
 pub use wait::{Cap, Need, Wait, Waiting};
 
 pub use crate::deprecated::model::*;

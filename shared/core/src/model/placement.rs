@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
-use crate::units::Resources;
+use crate::units::{Amount, PoolId, Resources};
 
 /// The rules for placing one job. Most jobs have none, which is the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -14,6 +14,13 @@ pub struct Placement {
     /// The hosts that it may not run on: ours by instance id, and others by name.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub excluded_hosts: BTreeSet<String>,
+    /// The pools whose hosts it can't run on, though they have its queue and features.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub excluded_pools: BTreeSet<PoolId>,
+    /// It asks for sockets, cores or threads, so its hosts must tell the scheduler of theirs. See
+    /// [`Host::has_topology`](super::Host::has_topology).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_topology: bool,
     /// A host must be at least this large, however little of it the job takes.
     #[serde(skip_serializing_if = "Resources::is_empty")]
     pub least_host: Resources,
@@ -24,7 +31,7 @@ pub struct Placement {
     /// [`Host::owner`](super::Host::owner).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-    /// Set if what the job needs on each host depends on how many hosts it gets.
+    /// Set if the job would also take more hosts than it has ranks, and need less on each.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layouts: Option<Box<Layouts>>,
     /// The other components of a heterogeneous job. They all start together, on different hosts.
@@ -39,15 +46,43 @@ impl Placement {
     }
 }
 
-/// The ways in which a job's ranks can be divided evenly among hosts.
+/// The ways in which a job's tasks can be divided evenly among hosts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layouts {
-    /// The fewest hosts that it will take.
-    pub min_hosts: u32,
     /// The most hosts that it will take.
     pub max_hosts: u32,
-    /// What it needs on each of its hosts, besides what its ranks need.
+    /// How many processes it has. One can't be split between hosts.
+    pub tasks: u32,
+    /// What each of them needs.
+    pub per_task: Resources,
+    /// What it needs on each of its hosts, besides what its tasks need.
     pub per_host: Resources,
     /// What it needs on all its hosts together, besides that.
     pub per_job: Resources,
+}
+
+impl Layouts {
+    /// What the job needs on each host, if it gets so many.
+    pub fn on_each_of(&self, hosts: u32) -> Resources {
+        let hosts = hosts.max(1);
+        let mut each = self.per_task.times(self.tasks.div_ceil(hosts));
+        let share = |total: Amount| Amount::whole(total.floor().div_ceil(hosts.into()));
+        let shares = self.per_job.iter().map(|(name, total)| (name, share(total)));
+        for (name, amount) in self.per_host.iter().chain(shares) {
+            each.set(name, each.get(name).plus(amount));
+        }
+        each
+    }
+
+    /// The fewest hosts of this size that hold the job, from `least` up, if any number does.
+    pub(crate) fn fewest_hosts(&self, size: &Resources, least: u32) -> Option<u32> {
+        let fits = |hosts| size.holds(&self.on_each_of(hosts)) > 0;
+        // More hosts never need more on each, so the range can be halved.
+        let (mut low, mut high) = (least, self.max_hosts);
+        while low < high {
+            let middle = low.midpoint(high);
+            if fits(middle) { high = middle } else { low = middle + 1 }
+        }
+        fits(low).then_some(low)
+    }
 }

@@ -11,7 +11,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Boot, Fleet, Forecast, Shape, Shortage, Wait, Waiting};
+use super::{Boot, Fleet, Forecast, Shortage, Stall, Wait, Waiting};
 use crate::units::{Amount, Digest, Dollars, Duration, InstanceType, NodeId, PoolId, join};
 
 /// The `plan` item: all that one plan hands on to the next, and its account of what waits.
@@ -191,22 +191,6 @@ impl BootRecord {
     pub(crate) fn is_repeated(&self) -> bool {
         self.backoff.is_some_and(|backoff| backoff.strikes >= 3)
     }
-}
-
-/// The timers of a shape that has been given room, or some of it, and has not started.
-///
-/// A scheduler may hold a job back for a reason that we can't see. Without these timers, nodes
-/// would be kept for such a job for ever.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stall {
-    /// The shape of the jobs that have not started.
-    pub shape: Shape,
-    /// Since when live hosts have had room for one whole job.
-    pub room_since: Option<Timestamp>,
-    /// Since when a multi-node job has had some of its nodes and waited for the rest.
-    pub gathering_since: Option<Timestamp>,
-    /// Set once a timer has run out. The shape gets no nodes until the back-off ends.
-    pub set_aside: Option<Backoff>,
 }
 
 /// The two ways to end a machine.

@@ -52,12 +52,16 @@ pub struct Host {
     /// The user whose jobs have it to themselves, as after Slurm's `--exclusive=user`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// Whether it has told the scheduler of its cores and threads. Slurm gives a job whole cores
+    /// there, so only a node that was launched for a job which asks about them does so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_topology: bool,
 }
 
 impl Host {
     /// A host of which the scheduler says no more than this.
     pub fn new(state: HostState, busy: bool, healthy: bool, free: Resources) -> Self {
-        Self { state, busy, healthy, free, hold: None, owner: None }
+        Self { state, busy, healthy, free, hold: None, owner: None, has_topology: false }
     }
 
     /// Whether it is open and healthy, and has the GPUs of `size`, its node's advertised size.

@@ -85,6 +85,10 @@ pub struct PoolShapes {
     pub max_nodes: u32,
     /// The sizes of its machines, leaving out each that fits inside another.
     pub sizes: Vec<Resources>,
+    /// The most CPUs that make one core on any of its machines.
+    pub threads_per_core: u32,
+    /// The size of its machines' root disk, if the pool sets one.
+    pub disk_gib: Option<u16>,
 }
 
 /// One reading of the scheduler's hosts and waiting jobs.

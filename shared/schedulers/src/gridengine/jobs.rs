@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     asked_job::AskedJob,
-    waiting::{WaitingJobs, parse_task_ranges},
+    waiting::{Limit, WaitingJobs, parse_task_ranges},
 };
 
 impl GridEngine {
@@ -84,7 +84,7 @@ fn classify(
                 let throttle = lookups
                     .throttles
                     .get(&row.id)
-                    .map_or(u32::MAX, |most| most.saturating_sub(*started));
+                    .map(|most| Limit::of_array(most.saturating_sub(*started)));
                 let admitted = jobs.admit(Job { id, count, shape }, throttle, &licences, asked);
                 *started = started.saturating_add(admitted);
             }

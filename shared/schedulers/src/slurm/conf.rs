@@ -13,7 +13,12 @@ impl<'a> Conf<'a> {
 
     /// Parses a line of `Key=value` pairs for each partition.
     pub(super) fn of_partitions(output: &'a str) -> Vec<Self> {
-        let lines = output.lines().filter(|line| line.starts_with("PartitionName="));
+        Self::of_records(output, "PartitionName")
+    }
+
+    /// Parses each line of `Key=value` pairs that starts with this key.
+    pub(super) fn of_records(output: &'a str, first_key: &str) -> Vec<Self> {
+        let lines = output.lines().filter(|line| line.split('=').next() == Some(first_key));
         let pairs = |line: &'a str| line.split(' ').filter_map(|it| it.split_once('=')).collect();
         lines.map(|line| Self(pairs(line))).collect()
     }

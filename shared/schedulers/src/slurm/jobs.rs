@@ -1,19 +1,19 @@
 //! Decides which of Slurm's waiting jobs would run if there were nodes for them. It takes the
-//! output of `squeue` and the licence counts, and returns the jobs sorted into runnable and
+//! output of `squeue` and what else holds jobs back, and returns the jobs sorted into runnable and
 //! blocked.
 
 use std::{collections::HashMap, ops::Range};
 
 use headcount_core::{
-    model::{Job, JobState},
+    model::{Job, JobState, Shape},
     units::{Amount, Duration, Resources},
 };
 use jiff::Timestamp;
 
-use super::{gres, shape, squeue::Row};
+use super::{gres, hostlist, limits::Limits, reservations::Reservations, shape::{self, Cluster}, squeue::Row};
 use crate::{
     asked_job::AskedJob,
-    waiting::{WaitingJobs, parse_task_ranges},
+    waiting::{Limit, WaitingJobs, parse_task_ranges},
 };
 
 /// The reasons for waiting that a new node could cure, each matched as a prefix. Any other reason
@@ -56,12 +56,7 @@ impl Row<'_> {
         if !matches!(self.state, "RUNNING" | "CONFIGURING" | "COMPLETING") {
             return JobState::Held { reason: self.state.to_owned() };
         }
-        let mut in_brackets = false;
-        let hosts = self.nodes.split(|c| {
-            in_brackets = c == '[' || (in_brackets && c != ']');
-            c == ',' && !in_brackets
-        });
-        JobState::Running { hosts: hosts.filter(|it| !it.is_empty()).map(str::to_owned).collect() }
+        JobState::Running { hosts: hostlist::items(self.nodes).map(str::to_owned).collect() }
     }
 
     /// Says why a new node would not let this job start, or returns `None` if it would.
@@ -84,67 +79,141 @@ impl Row<'_> {
     }
 }
 
-/// Whether any job in the listing takes a licence. If none does, their counts need not be fetched.
-pub(super) fn any_needs_licences(listing: &str) -> bool {
-    listing.lines().filter_map(Row::parse).any(|row| !row.licences.is_empty())
+/// What Slurm printed of the things, other than nodes, that hold jobs back. Each is fetched only if
+/// some job could be held back by it.
+#[derive(Default)]
+pub(super) struct Restraints {
+    /// From `scontrol -o show licenses`.
+    pub(super) licences: String,
+    /// From `scontrol -o show reservations`.
+    pub(super) reservations: String,
+    /// From `scontrol -o show assoc_mgr`.
+    pub(super) limits: String,
 }
 
-/// Sorts the waiting jobs of an `squeue` listing, which is in order of priority. `licences` is the
-/// output of `scontrol -o show licenses`.
+/// The jobs in a listing that, as far as Slurm says, wait for nodes.
+pub(super) fn wanting_nodes(listing: &str, now: Timestamp) -> impl Iterator<Item = Row<'_>> {
+    let rows = listing.lines().filter_map(Row::parse);
+    rows.filter(move |row| row.state == "PENDING" && row.blocking_reason(now).is_none())
+}
+
+/// The names of the nodes that the suspended jobs in a listing hold.
+pub(super) fn nodes_of_suspended(listing: &str) -> impl Iterator<Item = String> {
+    let rows = listing.lines().filter_map(Row::parse).filter(Row::is_suspended);
+    rows.flat_map(|row| hostlist::names(row.nodes))
+}
+
+/// Sorts the waiting jobs of an `squeue` listing, which is in order of priority.
 pub(super) fn classify(
     listing: &str,
-    licences: &str,
-    counts_memory: bool,
+    restraints: &Restraints,
+    cluster: Cluster<'_>,
     now: Timestamp,
     asked: AskedJob<'_>,
 ) -> WaitingJobs {
-    let mut jobs = WaitingJobs::with_free_licences(free_licences(licences));
-    let mut waiting = vec![];
-    // For each array, how many tasks already count against its throttle.
-    let mut started = HashMap::<_, u32>::new();
+    let mut sorter = Sorter {
+        jobs: WaitingJobs::with_free_licences(free_licences(&restraints.licences)),
+        started: HashMap::new(),
+        limits: Limits::parse(&restraints.limits),
+        reservations: Reservations::parse(&restraints.reservations),
+        cluster,
+        now,
+        asked,
+    };
+    // Each waiting job's rows. Only a heterogeneous job has more than one.
+    let mut waiting: Vec<Vec<Row<'_>>> = vec![];
+    let mut places = HashMap::new();
     for line in listing.lines() {
         match Row::parse(line) {
-            Some(row) if row.state == "PENDING" => waiting.push(row),
+            Some(row) if row.state == "PENDING" => {
+                let place = match row.het_id {
+                    "" => waiting.len(),
+                    id => *places.entry(id).or_insert(waiting.len()),
+                };
+                waiting.resize_with(waiting.len().max(place + 1), Vec::new);
+                waiting[place].push(row);
+            }
             Some(row) => {
-                *started.entry(row.array_id).or_default() += 1;
-                jobs.note(0..1, &row.asked_copies(asked), |_| row.started_state());
+                *sorter.started.entry(row.array_id).or_default() += 1;
+                sorter.jobs.note(0..1, &row.asked_copies(asked), |_| row.started_state());
             }
             None => {
                 let id = line.split('|').next().unwrap_or_default();
                 let error = "its line in squeue lacks some columns";
-                jobs.skip(&format!("job {id:.20}"), error, 1, &asked.copies_in(id, ""));
+                sorter.jobs.skip(&format!("job {id:.20}"), error, 1, &asked.copies_in(id, ""));
             }
         }
     }
-    for row in waiting {
-        // Until a throttle is reached, Slurm shows every task of the array as waiting for a node.
-        // So we have to apply the throttle ourselves.
+    for rows in &waiting {
+        sorter.add(rows);
+    }
+    sorter.jobs
+}
+
+/// The jobs that have been sorted so far, and what they leave for the rest.
+struct Sorter<'a> {
+    jobs: WaitingJobs,
+    /// For each array, how many tasks already count against its throttle.
+    started: HashMap<&'a str, u32>,
+    limits: Limits<'a>,
+    reservations: Reservations<'a>,
+    cluster: Cluster<'a>,
+    now: Timestamp,
+    asked: AskedJob<'a>,
+}
+
+impl<'a> Sorter<'a> {
+    /// Sorts one waiting job, which has a row for each of its components.
+    fn add(&mut self, rows: &[Row<'a>]) {
+        let Some(row) = rows.first() else { return };
         let (range, throttle) = row.tasks_and_throttle();
-        let asked = &row.asked_copies(asked);
+        let asked = rows.iter().map(|it| it.asked_copies(self.asked)).find(|it| !it.is_empty());
+        let asked = &asked.unwrap_or_default();
         let (id, count) = match parse_task_ranges(range) {
             Some((first, count)) => (format!("{}_{first}", row.array_id), count),
             None => (row.array_id.to_owned(), 1),
         };
-        match (row.blocking_reason(now), shape::of(&row, counts_memory)) {
-            (Some(reason), _) => jobs.block(reason, count, asked),
-            (None, None) => {
-                jobs.skip(&format!("job {id}"), "its request is in an unknown form", count, asked);
-            }
-            (None, Some(shape)) => {
-                let started = started.entry(row.array_id).or_default();
-                let throttle =
-                    throttle.parse().map_or(u32::MAX, |most: u32| most.saturating_sub(*started));
-                let admitted = jobs.admit(
-                    Job { id, count, shape },
-                    throttle,
-                    &gres::parse(row.licences),
-                    asked,
-                );
-                *started = started.saturating_add(admitted);
-            }
+        if let Some(reason) = rows.iter().find_map(|it| self.blocking_reason(it)) {
+            return self.jobs.block(&reason, count, asked);
+        }
+        let shapes: Option<Vec<_>> = rows.iter().map(|it| shape::of(it, self.cluster)).collect();
+        let Some(mut shapes) = shapes else {
+            let error = "its request is in an unknown form";
+            return self.jobs.skip(&format!("job {id}"), error, count, asked);
+        };
+        let charges = rows.iter().zip(&shapes).flat_map(|(row, shape)| {
+            self.limits.charges(row, shape, self.cluster.policy, self.largest_node(shape))
+        });
+        let charges: Vec<_> = charges.collect();
+        let mut shape = shapes.remove(0);
+        shape.placement.other_components = shapes;
+
+        // Until a throttle is reached, Slurm shows every task of the array as waiting for a node.
+        // So we have to apply the throttle ourselves.
+        let started = self.started.entry(row.array_id).or_default();
+        let throttle = throttle.parse().map(|most: u32| Limit::of_array(most.saturating_sub(*started)));
+        let limits = throttle.into_iter().chain(self.limits.tightest(&charges));
+        let licences = gres::parse(row.licences);
+        let admitted = self.jobs.admit(Job { id, count, shape }, limits, &licences, asked);
+        *started = started.saturating_add(admitted);
+        self.limits.take(&charges, admitted);
+        if !asked.is_empty() {
+            self.jobs.explain(row.reason);
         }
     }
-    jobs
+
+    fn blocking_reason(&self, row: &Row<'_>) -> Option<String> {
+        row.blocking_reason(self.now).map(str::to_owned).or_else(|| {
+            let name = self.reservations.in_the_way(row, self.now)?;
+            Some(format!("it would run into the reservation {name}"))
+        })
+    }
+
+    /// The size that holds the most jobs of this shape.
+    fn largest_node(&self, shape: &Shape) -> Option<&'a Resources> {
+        let sizes = self.cluster.pools_for(shape).flat_map(|pool| &pool.sizes);
+        sizes.max_by_key(|size| size.holds(&shape.each))
+    }
 }
 
 /// Parses `scontrol -o show licenses` into the free count of each licence.
@@ -162,6 +231,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::slurm::policy::Policy;
 
     const NOW: Timestamp = Timestamp::constant(1000, 0);
 
@@ -175,12 +245,17 @@ mod tests {
     ) -> String {
         format!(
             "{id}|{tasks}|{state}|batch|1|1|1|1|1|500M|cpu=1,mem=500M,node=1|N/A|N/A|N/A|N/A|OK||\
-             {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|{reason}|(null)|a|b|\n"
+             {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|0|||*|*|*|0|||||1:00|root|||{reason}|(null)|a|b|\n"
         )
     }
 
+    fn sort(listing: &str, asked: AskedJob<'_>) -> WaitingJobs {
+        let cluster = Cluster { policy: &Policy::default(), pools: &[], hosts: &[].into() };
+        classify(listing, &Restraints::default(), cluster, NOW, asked)
+    }
+
     fn runnable(listing: &str) -> Vec<(String, u32)> {
-        let view = classify(listing, "", true, NOW, AskedJob::default()).into_view(View::default());
+        let view = sort(listing, AskedJob::default()).into_view(View::default());
         view.jobs.into_iter().map(|job| (job.id, job.count)).collect()
     }
 
@@ -195,7 +270,7 @@ mod tests {
             line(6, "N/A", "PENDING", "N/A", 0, "Dependency"),
             line(7, "N/A", "PENDING", "900", 0, "SomethingNew, with detail"),
         ];
-        let view = classify(&listing.concat(), "", true, NOW, AskedJob::default())
+        let view = sort(&listing.concat(), AskedJob::default())
             .into_view(View::default());
         assert_eq!(view.jobs.iter().map(|job| &job.id).collect::<Vec<_>>(), ["1", "2", "3", "4"]);
         assert_eq!(
@@ -224,7 +299,7 @@ mod tests {
         ]
         .concat();
         let parts =
-            |id| classify(&listing, "", true, NOW, AskedJob::parse(id, '_')).into_asked_parts();
+            |id| sort(&listing, AskedJob::parse(id, '_')).into_asked_parts();
         let states = |id| -> Vec<_> { parts(id).into_iter().map(|part| part.state).collect() };
         let running = [JobState::Running { hosts: vec!["a".into(), "b[1,3]".into()] }];
         assert_eq!([states("9_1"), states("109")[..1].to_vec()], [running.clone(), running]);
@@ -247,7 +322,7 @@ mod tests {
 
         #[test]
         fn no_text_in_any_column_panics(
-            column in 0..26_usize,
+            column in 0..41_usize,
             text in r"[0-9a-cGKé,:%=&|()\[\]*.-]{0,24}|\PC{0,12}",
         ) {
             let line = line(1, "1-9%2", "PENDING", "900", 0, "None");

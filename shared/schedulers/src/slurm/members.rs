@@ -10,7 +10,7 @@ use headcount_core::{
 use jiff::Timestamp;
 
 use super::{
-    Slurm,
+    Slurm, hostlist,
     nodes::{OUR_REASON, SlurmNode},
     scontrol::MAX_NAMES,
 };
@@ -43,7 +43,7 @@ impl Slurm {
                 let open = names(|node| node.state() == HostState::Open);
                 self.scontrol("update", &open, &["state=drain", &reason]).await
             }
-            Verb::Remove => self.scontrol("delete", &names(|node| !node.is_busy()), &[]).await,
+            Verb::Remove => self.delete(names(|node| !node.is_busy())).await,
             Verb::Evict => self.evict(&names(|_| true)).await,
         }
     }
@@ -55,7 +55,7 @@ impl Slurm {
         }
         // This comes first, because a requeued job no longer says where it ran.
         let running =
-            self.shell.run(&["squeue", "--all", "-h", "-t", "running", "-o", "%A %N"]).await?;
+            self.shell.run(&["squeue", "--all", "-h", "-t", "running,suspended,stopped", "-o", "%A %N"]).await?;
         let reason = format!("reason={OUR_REASON} machine is gone");
         let downed = self.scontrol("update", names, &["state=down", &reason]).await;
         // Slurm delays a requeued job for two minutes, in case it returns to a node that still
@@ -69,6 +69,18 @@ impl Slurm {
             // This fails for a job with `--no-requeue`, which has ended and needs nothing more.
             let _ = self.shell.run(&["scontrol", "update", &jobs, "starttime=now"]).await;
         }
-        downed.and(self.scontrol("delete", names, &[]).await)
+        downed.and(self.delete(names.to_vec()).await)
+    }
+
+    /// Deletes those of the nodes that hold no suspended job. Slurm refuses to delete a node with a
+    /// running job. With a suspended one it loses the job, or on 22.05 it crashes.
+    async fn delete(&self, mut names: Vec<&str>) -> Result<(), Unknown> {
+        if !names.is_empty() {
+            let held = ["squeue", "--all", "-h", "-t", "suspended,stopped", "-o", "%N"];
+            let held = self.shell.run(&held).await?;
+            let held: BTreeSet<_> = held.lines().flat_map(hostlist::names).collect();
+            names.retain(|name| !held.contains(*name));
+        }
+        self.scontrol("delete", &names, &[]).await
     }
 }

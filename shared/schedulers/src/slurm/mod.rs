@@ -7,7 +7,7 @@
 //!   *drained*, which is Slurm's word for taking no new jobs, and the agent opens it by resuming
 //!   it.
 //! - **It is closed** by draining it again. Its running jobs carry on.
-//! - **It leaves** when the agent deletes it, which Slurm refuses while it holds a job. If its
+//! - **It leaves** when the agent deletes it, which Slurm refuses while a job runs there. If its
 //!   machine has died, it is first set *down*, which makes Slurm requeue its jobs.
 //!
 //! Slurm calls a host a node, and calls a queue a *partition*. A *feature* is a label on a node
@@ -17,17 +17,21 @@
 mod conf;
 mod constraint;
 mod gres;
+mod hostlist;
 mod hosts_file;
 mod jobs;
+mod limits;
 mod members;
 mod nodes;
 mod placeholders;
+mod policy;
+mod reservations;
 mod scontrol;
 mod settings;
 mod shape;
 mod squeue;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use headcount_core::{
@@ -35,15 +39,15 @@ use headcount_core::{
     ports::{
         Failures, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError, View,
     },
-    units::{ClusterName, Duration},
+    units::{ClusterName, Duration, NodeId},
 };
 use jiff::Timestamp;
 
-use self::{conf::Conf, settings::Site};
+use self::{conf::Conf, jobs::Restraints, policy::Policy, settings::Site, shape::Cluster};
 use crate::{
     asked_job::AskedJob,
     shell::Shell,
-    support::{all_failed, plain_word},
+    support::{all_failed, lock, plain_word},
     waiting::WaitingJobs,
 };
 
@@ -52,8 +56,9 @@ pub(crate) struct Slurm {
     shell: Shell,
     /// The feature `headcount-CLUSTER`, which marks a node as ours. No other node is ever changed.
     cluster_feature: String,
-    /// Whether Slurm allocates memory to jobs as well as CPUs. It is `None` until Slurm is asked.
-    counts_memory: Mutex<Option<bool>>,
+    /// It is `None` until Slurm is asked.
+    policy: Mutex<Option<Arc<Policy>>>,
+    pools: Mutex<Arc<[PoolShapes]>>,
     /// Held from the listing of the nodes until `/etc/hosts` has been written from it.
     hosts_file_edits: tokio::sync::Mutex<()>,
 }
@@ -67,39 +72,60 @@ impl Slurm {
         Self {
             shell,
             cluster_feature: cluster.qualified(),
-            counts_memory: Mutex::new(None),
+            policy: Mutex::default(),
+            pools: Mutex::default(),
             hosts_file_edits: tokio::sync::Mutex::default(),
         }
     }
 
-    /// Fetches the jobs of all users, and sorts them.
-    async fn jobs(&self, asked: AskedJob<'_>) -> Result<WaitingJobs, Unknown> {
-        let counts_memory = self.counts_memory(false).await?;
+    /// Returns a view of the nodes alone, and the jobs of all users, sorted.
+    async fn read(&self, members: &[Member], asked: AskedJob<'_>) -> Result<(View, WaitingJobs), Unknown> {
+        let policy = self.policy(false).await?;
+        let nodes = self.list_nodes("--details").await?;
+        let mut view = nodes::view(nodes, &self.cluster_feature, members);
+        // Jobs are read after nodes, so that one that starts in between is not counted twice.
         // `-S -p,i` sorts them by falling priority and then by id.
-        let listing = self
-            .shell
-            .run(&["squeue", "--all", "-h", "-S", "-p,i", "-O", &squeue::format()])
-            .await?;
-        let licences = if jobs::any_needs_licences(&listing) {
-            self.shell.run(&["scontrol", "-o", "show", "licenses"]).await?
-        } else {
-            String::new()
-        };
-        Ok(jobs::classify(&listing, &licences, counts_memory, Timestamp::now(), asked))
+        let listing =
+            self.shell.run(&["squeue", "--all", "-h", "-S", "-p,i", "-O", &squeue::format()]).await?;
+        for name in jobs::nodes_of_suspended(&listing) {
+            view.hosts.entry(name.into()).and_modify(|host| host.busy = true);
+        }
+
+        let now = Timestamp::now();
+        let mut restraints = Restraints::default();
+        if jobs::wanting_nodes(&listing, now).next().is_some() {
+            restraints.reservations = self.show("reservations").await?;
+            if policy.enforces_limits {
+                restraints.limits = self.show("assoc_mgr").await?;
+            }
+        }
+        if jobs::wanting_nodes(&listing, now).any(|row| !row.licences.is_empty()) {
+            restraints.licences = self.show("licenses").await?;
+        }
+        let others = view.other_hosts.iter().map(|host| host.name.as_str());
+        let hosts = &view.hosts.keys().map(NodeId::as_str).chain(others).collect();
+        let pools = lock(&self.pools).clone();
+        let cluster = Cluster { policy: &policy, pools: &pools, hosts };
+        let jobs = jobs::classify(&listing, &restraints, cluster, now, asked);
+        Ok((view, jobs))
     }
 }
 
 #[async_trait]
 impl Scheduler for Slurm {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
-        let hosts =
-            nodes::view(self.list_nodes("--details").await?, &self.cluster_feature, members);
-        // Jobs are read after nodes, so that one that starts in between is not counted twice.
-        Ok(self.jobs(AskedJob::default()).await?.into_view(hosts))
+        let (hosts, jobs) = self.read(members, AskedJob::default()).await?;
+        Ok(jobs.into_view(hosts))
     }
 
-    async fn look_up_job(&self, id: &str, _members: &[Member]) -> Result<Vec<JobPart>, Unknown> {
-        Ok(self.jobs(AskedJob::parse(id, '_')).await?.into_asked_parts())
+    async fn look_up_job(&self, id: &str, members: &[Member]) -> Result<Vec<JobPart>, Unknown> {
+        // `26+1` is a component of the heterogeneous job 26.
+        let id = id.split_once('+').map_or(id, |(job, _)| job);
+        Ok(self.read(members, AskedJob::parse(id, '_')).await?.1.into_asked_parts())
+    }
+
+    fn note_pools(&self, pools: &[PoolShapes]) {
+        *lock(&self.pools) = pools.into();
     }
 
     async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<VerbError> {
@@ -114,14 +140,13 @@ impl Scheduler for Slurm {
 
     async fn prepare(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
         // The admin may have changed `slurm.conf` since we last asked.
-        self.counts_memory(true).await?;
+        self.policy(true).await?;
         self.sync_hosts_file(&[]).await;
         self.sync_placeholders(pools).await
     }
 
     async fn describe_head(&self, pools: &[PoolShapes]) -> Result<HeadInfo, Unknown> {
-        let conf = self.shell.run(&["scontrol", "show", "config"]).await?;
-        let partitions = self.shell.run(&["scontrol", "--all", "-o", "show", "partitions"]).await?;
+        let [conf, partitions] = self.settings().await?;
         let (conf, partitions) = (&Conf::of_cluster(&conf), &Conf::of_partitions(&partitions));
         // Output that isn't the settings must not pass for settings that are all missing.
         let version = conf.version().and_then(plain_word);
@@ -131,6 +156,7 @@ impl Scheduler for Slurm {
         let mut settings =
             Site { conf, partitions, pools, other_nodes: others.count() as u64 }.check();
         settings.extend(self.check_hosts_file().await);
-        Ok(HeadInfo { version: Some(version), settings, ..HeadInfo::default() })
+        let scratch_folder = conf.get("TmpFS").map(str::to_owned);
+        Ok(HeadInfo { version: Some(version), scratch_folder, settings, ..HeadInfo::default() })
     }
 }

@@ -3,7 +3,7 @@
 //! `sinfo` would be easier to read, but it leaves out nodes that are in no partition.
 
 use headcount_core::{
-    model::{Host, HostState, OtherHost},
+    model::{Hold, Host, HostState, OtherHost},
     ports::{Member, Unknown, View},
     units::{Amount, Resources},
 };
@@ -16,6 +16,26 @@ use crate::bad_rows;
 /// an admin's. An empty reason is ours too: a node registers drained, and Slurm 22.05 drops any
 /// reason that it registers with.
 pub(super) const OUR_REASON: &str = "headcount:";
+
+/// How the reasons start that Slurm gives when it drains a node itself. They are from its source.
+const FAULTS: [&str; 16] = [
+    "Bad core count",
+    "batch job complete failure",
+    "CoreSpec differ",
+    "Could not unpack gres data",
+    "Duplicate jobid",
+    "Epilog error",
+    "gres/",
+    "Job env setup error",
+    "Kill task failed",
+    "Low CPUs",
+    "Low RealMemory",
+    "Low socket*core",
+    "Low TmpDisk",
+    "Prolog error",
+    "Prolog/Epilog failure",
+    "SlurmdSpoolDir is full",
+];
 
 /// The feature of a node whose boot script gives its name to the other nodes, and then sets a
 /// comment on it. See `meet_peers` in the script.
@@ -43,7 +63,11 @@ pub(super) struct SlurmNode {
     has_comment: bool,
     /// When its daemon started, in seconds since the epoch.
     started_at: i64,
-    total: Resources,
+    /// The user who has it to themselves, after `--exclusive=user`.
+    owner: Option<String>,
+    /// Whether it has several cores in a socket, or several threads in a core.
+    has_topology: bool,
+    pub(super) total: Resources,
     used: Resources,
 }
 
@@ -97,6 +121,14 @@ impl SlurmNode {
         }
     }
 
+    /// Why it is held, if it has a reason. Slurm ends that with who set it and when, in brackets.
+    fn hold(&self) -> Option<Hold> {
+        let reason = self.reason.rsplit_once(" [").map_or(&*self.reason, |(reason, _)| reason);
+        let is_fault = FAULTS.iter().any(|fault| reason.starts_with(fault));
+        let is_held = self.state() == HostState::Held && !reason.is_empty() && !reason.starts_with(OUR_REASON);
+        is_held.then(|| Hold { reason: reason.to_owned(), is_fault })
+    }
+
     /// Whether it is new, and the other nodes may not know its name yet. A job that spanned them
     /// could then fail to reach it.
     pub(super) fn is_meeting_peers(&self, now: Timestamp) -> bool {
@@ -134,6 +166,8 @@ impl SlurmNode {
             "NodeAddr" => value.clone_into(&mut self.address),
             "NodeHostName" => value.clone_into(&mut self.hostname),
             "SlurmdStartTime" => self.started_at = value.parse().unwrap_or(0),
+            "Owner" => self.owner = value.split_once('(').map(|(name, _)| name.to_owned()),
+            "CoresPerSocket" | "ThreadsPerCore" => self.has_topology |= whole().floor() > 1,
             "Partitions" => self.partitions = list(),
             "AvailableFeatures" => self.features = list(),
             // A `*` after a state is Slurm's shorthand for a node that is not responding.
@@ -200,10 +234,12 @@ pub(super) fn view(nodes: Vec<SlurmNode>, cluster_feature: &str, members: &[Memb
             (node.state(), node.is_busy(), node.is_responding(), node.free());
         if node.has_feature(cluster_feature) {
             // A line of free text can pass for a second record, which must not hide a busy one.
-            let host = view.hosts.entry(node.name.into());
-            host.or_insert(Host::new(state, busy, healthy, free)).busy |= busy;
+            let (hold, owner, has_topology) = (node.hold(), node.owner, node.has_topology);
+            let host = Host { state, busy, healthy, free, hold, owner, has_topology };
+            view.hosts.entry(node.name.into()).or_insert(host).busy |= busy;
         } else if state == HostState::Open && healthy && !node.partitions.is_empty() {
-            let SlurmNode { name, partitions: queues, features, .. } = node;
+            let SlurmNode { name, partitions: queues, features, owner, .. } = node;
+            let free = if owner.is_some() { Resources::default() } else { free };
             view.other_hosts.push(OtherHost { name, queues, features, busy, free });
         }
     }

@@ -4,20 +4,26 @@
 //! Slurm rejects a job at submission if no node that it knows of could run it. A cluster that has
 //! scaled to zero would reject every job, and we would never see the demand. So each of a pool's
 //! largest sizes gets `max_nodes` placeholders, enough for the widest job that the pool could run.
+//!
+//! A node shows each CPU as a socket of its own, unless it was launched for a job that asks about
+//! cores or threads. So each size gets as many placeholders again that have those, if there is room.
 
 use std::collections::BTreeSet;
 
 use headcount_core::{
     config::slurm,
     ports::{PoolShapes, Unknown},
-    units::{Digest, join},
+    units::{Digest, Resources, join},
 };
 
-use super::Slurm;
+use super::{Slurm, nodes::SlurmNode};
 
 /// The placeholders for one size of one pool.
 struct PlaceholderSet<'a> {
     pool: &'a PoolShapes,
+    size: &'a Resources,
+    /// Whether they have cores and threads.
+    has_topology: bool,
     /// What their names start with. It holds a hash of `settings`, so a change of settings gives
     /// new names, and comparing names is enough to tell what is out of date.
     name_prefix: String,
@@ -31,7 +37,13 @@ impl PlaceholderSet<'_> {
     }
 }
 
-/// How many placeholders these pools get.
+/// The scratch disk that a pool's placeholders have, in MiB. A file system is smaller than its disk.
+/// If the pool doesn't set the disk's size, it is taken to be that of the smallest stock images.
+pub(super) fn scratch_mib(pool: &PoolShapes) -> u64 {
+    u64::from(pool.disk_gib.unwrap_or(8)) * 1024 * 9 / 10
+}
+
+/// How many placeholders of each of the two kinds these pools get.
 pub(super) fn count(pools: &[PoolShapes]) -> u64 {
     pools.iter().map(|pool| u64::from(pool.max_nodes) * pool.sizes.len() as u64).sum()
 }
@@ -40,13 +52,17 @@ impl Slurm {
     /// Creates the missing placeholders and deletes the outdated ones. If `slurm.conf` keeps them
     /// from working, the error says what to change there.
     pub(super) async fn sync_placeholders(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
-        let sets: Vec<_> = pools.iter().flat_map(|pool| self.placeholder_sets(pool)).collect();
-        let list_ours = async || -> Result<Vec<_>, Unknown> {
-            let mut nodes = self.list_nodes("--future").await?;
-            nodes.retain(|node| node.is_placeholder() && node.has_feature(&self.cluster_feature));
-            Ok(nodes)
-        };
-        let mut nodes = list_ours().await?;
+                let is_ours = |node: &SlurmNode| node.has_feature(&self.cluster_feature);
+        let is_placeholder = |node: &SlurmNode| node.is_placeholder() && is_ours(node);
+        let mut nodes = self.list_nodes("--future").await?;
+        let real: u64 = pools.iter().map(|pool| u64::from(pool.max_nodes)).sum();
+        let others = nodes.iter().filter(|node| !is_ours(node)).count() as u64;
+        nodes.retain(is_placeholder);
+        // Placeholders with a topology must never take the room of real nodes.
+        let has_room = others + real + 2 * count(pools) <= self.policy(false).await?.max_node_count;
+        let mut sets: Vec<_> = pools.iter().flat_map(|pool| self.placeholder_sets(pool)).collect();
+        sets.retain(|set| has_room || !set.has_topology);
+        sets.sort_by_key(|set| set.has_topology);
         let existing: BTreeSet<_> = nodes.iter().map(|node| node.name.clone()).collect();
         let wanted: BTreeSet<_> = sets.iter().flat_map(PlaceholderSet::names).collect();
 
@@ -67,13 +83,16 @@ impl Slurm {
             }
             let stale: Vec<_> = existing.difference(&wanted).map(String::as_str).collect();
             result.and(self.scontrol("delete", &stale, &[]).await)?;
-            nodes = list_ours().await?;
+            nodes = self.list_nodes("--future").await?;
+            nodes.retain(is_placeholder);
+        }
+        for set in &sets {
+            self.restore_gres(set, &nodes).await?;
         }
 
         // Past `MaxNodeCount`, the `scontrol create` of 22.05 reports success and creates nothing.
         if nodes.len() < wanted.len() {
-            let real: usize = pools.iter().map(|pool| pool.max_nodes as usize).sum();
-            let least = wanted.len() + real;
+            let least = 2 * count(pools) + real;
             let fix =
                 format!("raise MaxNodeCount in slurm.conf to {least} more than your own nodes");
             return Err(Unknown(format!("Slurm has no room for placeholders; {fix}")));
@@ -96,6 +115,17 @@ impl Slurm {
         Ok(())
     }
 
+    /// Gives placeholders their models of GPU again. `scontrol reconfigure` takes those from them,
+    /// and Slurm then refuses every job that names one.
+    async fn restore_gres(&self, set: &PlaceholderSet<'_>, nodes: &[SlurmNode]) -> Result<(), Unknown> {
+        let lacks_some = |node: &&SlurmNode| {
+            node.name.starts_with(&set.name_prefix)
+                && set.size.named().any(|(name, amount)| node.total.get(name).floor() < amount.floor())
+        };
+        let names: Vec<_> = nodes.iter().filter(lacks_some).map(|it| it.name.as_str()).collect();
+        self.scontrol("update", &names, &[&format!("gres={}", slurm::gres(set.size))]).await
+    }
+
     /// Describes a pool's placeholders, with the features and resources that its real nodes have.
     fn placeholder_sets<'a>(
         &self,
@@ -103,20 +133,27 @@ impl Slurm {
     ) -> impl Iterator<Item = PlaceholderSet<'a>> {
         let marks = [self.cluster_feature.as_str(), pool.id.as_str()];
         let features = join(marks.into_iter().chain(pool.features.iter().map(String::as_str)), ",");
-        pool.sizes.iter().map(move |size| {
+        let kinds = pool.sizes.iter().flat_map(|size| [(size, false), (size, true)]);
+        kinds.map(move |(size, has_topology)| {
+            let cpus = size.cpus.floor();
             let mut settings = vec![
                 "state=FUTURE".to_owned(),
-                format!("cpus={}", size.cpus.floor()),
+                format!("cpus={cpus}"),
                 format!("realmemory={}", size.memory_mib.floor()),
+                format!("tmpdisk={}", scratch_mib(pool)),
                 format!("features={features}"),
             ];
+            if has_topology {
+                let threads = Some(pool.threads_per_core.into()).filter(|it| cpus.is_multiple_of(*it));
+                let threads = threads.unwrap_or(1).max(1);
+                settings.push("sockets=1".to_owned());
+                settings.push(format!("corespersocket={}", cpus / threads));
+                settings.push(format!("threadspercore={threads}"));
+            }
             let gres = slurm::gres(size);
             settings.extend((!gres.is_empty()).then(|| format!("gres={gres}")));
-            PlaceholderSet {
-                pool,
-                name_prefix: format!("headcount-{:.8}-", Digest::of(&settings)),
-                settings,
-            }
+            let name_prefix = format!("headcount-{:.8}-", Digest::of(&settings));
+            PlaceholderSet { pool, size, has_topology, name_prefix, settings }
         })
     }
 }

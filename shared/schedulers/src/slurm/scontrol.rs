@@ -1,12 +1,15 @@
 //! Calls to `scontrol`, Slurm's administration command, that read its nodes and settings or change
 //! a batch of nodes.
 
+use std::sync::Arc;
+
 use headcount_core::ports::Unknown;
 
 use super::{
     Slurm,
     conf::Conf,
     nodes::{self, SlurmNode},
+    policy::Policy,
 };
 use crate::support::lock;
 
@@ -20,16 +23,26 @@ impl Slurm {
         nodes::parse(&self.shell.run(&["scontrol", "--all", flag, "show", "nodes"]).await?)
     }
 
-    /// Whether Slurm allocates memory to jobs. If it doesn't, jobs share a node whatever memory
-    /// they ask for, so memory must not decide what we launch. The answer is cached, and
-    /// `ask_again` refreshes it.
-    pub(super) async fn counts_memory(&self, ask_again: bool) -> Result<bool, Unknown> {
-        let known = || lock(&self.counts_memory);
-        if let Some(answer) = known().filter(|_| !ask_again) {
-            return Ok(answer);
+    /// The settings that bear on jobs. They are cached, and `ask_again` refreshes them.
+    pub(super) async fn policy(&self, ask_again: bool) -> Result<Arc<Policy>, Unknown> {
+        let known = || lock(&self.policy);
+        if let Some(policy) = known().clone().filter(|_| !ask_again) {
+            return Ok(policy);
         }
-        let config = self.shell.run(&["scontrol", "show", "config"]).await?;
-        Ok(*known().insert(Conf::of_cluster(&config).counts_memory() == Some(true)))
+        let [conf, partitions] = self.settings().await?;
+        let policy = Policy::new(&Conf::of_cluster(&conf), &Conf::of_partitions(&partitions));
+        Ok(known().insert(Arc::new(policy)).clone())
+    }
+
+    /// What Slurm prints of its own settings, and of its partitions'.
+    pub(super) async fn settings(&self) -> Result<[String; 2], Unknown> {
+        let conf = self.shell.run(&["scontrol", "show", "config"]).await?;
+        Ok([conf, self.show("partitions").await?])
+    }
+
+    /// Lists things of one kind, such as `licenses`, with a line for each.
+    pub(super) async fn show(&self, kind: &str) -> Result<String, Unknown> {
+        self.shell.run(&["scontrol", "--all", "-o", "show", kind]).await
     }
 
     /// Runs `scontrol VERB nodename=… SETTINGS…`, or nothing if there are no names.

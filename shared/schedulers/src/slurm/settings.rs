@@ -183,6 +183,8 @@ impl Site<'_> {
         const KEY: &str = "MaxNodeCount";
         let standing = self.other_nodes + placeholders::count(self.pools);
         let [least, enough] = self.peak_nodes().map(|nodes| (standing + nodes).min(MOST_NODES));
+        // Without the placeholders that have a topology, only jobs that ask about cores are refused.
+        let enough = (enough + placeholders::count(self.pools)).min(MOST_NODES);
         let count = self.conf.number(KEY).unwrap_or(0);
         let need = if count < least { Required } else { Advised };
         let harm = "Slurm has no room for all of the pools' nodes and placeholders";
@@ -277,7 +279,7 @@ mod tests {
     fn pool(id: &str, max_nodes: u32, resources: &[(&str, u64)]) -> PoolShapes {
         let size = resources.iter().map(|&(name, amount)| (name, Amount::whole(amount))).collect();
         let (queues, sizes) = (vec!["batch".into()], vec![size]);
-        PoolShapes { id: id.into(), queues, features: vec![], max_nodes, sizes }
+        PoolShapes { id: id.into(), queues, features: vec![], max_nodes, sizes, threads_per_core: 2, disk_gib: None }
     }
 
     /// The quoted lines of each finding, after a `?` if they are only advice. `changes` override

@@ -4,102 +4,200 @@
 //! `squeue` doesn't show the options that a job was submitted with, only figures that Slurm derived
 //! from them. So much of the request has to be inferred.
 
+use std::collections::BTreeSet;
+
 use headcount_core::{
-    model::{Shape, Spread},
+    model::{Layouts, Placement, Shape, Spread},
+    ports::PoolShapes,
     units::{Amount, Resources},
 };
 
-use super::{constraint::alternatives, gres, squeue::Row};
+use super::{
+    constraint::alternatives,
+    gres, hostlist, placeholders,
+    policy::Policy,
+    squeue::{Row, parse_mib},
+};
 
-/// Returns the job's shape, or `None` if a column that it depends on can't be read. Memory is left
-/// out unless `counts_memory` says that Slurm allocates it.
-pub(super) fn of(row: &Row<'_>, counts_memory: bool) -> Option<Shape> {
-    let number = |text: &str| text.parse::<u32>().ok().map(|number| u64::from(number.max(1)));
-    let total = |key| row.totals.split(',').find_map(|pair: &str| pair.strip_prefix(key));
-    // `NumNodes` is only Slurm's estimate. The totals have the fewest nodes that the job asked for.
-    let asked_nodes = total("node=").and_then(number).unwrap_or(1);
-    let likely_nodes = number(row.likely_nodes).unwrap_or(1);
-    let (tasks, cpus_per_node) = (number(row.tasks).unwrap_or(1), number(row.cpus_per_node)?);
-    let cpus = number(row.cpus)?.max(asked_nodes * cpus_per_node);
+/// What a job's request is read against.
+#[derive(Clone, Copy)]
+pub(super) struct Cluster<'a> {
+    pub(super) policy: &'a Policy,
+    pub(super) pools: &'a [PoolShapes],
+    /// The names of the nodes that are up.
+    pub(super) hosts: &'a BTreeSet<&'a str>,
+}
 
-    // `MinMemory` is either for each CPU or for each node. If the job's total is too small for it
-    // to be for each CPU, it is for each node.
-    let least_memory = parse_mib(row.min_memory).filter(|_| counts_memory).unwrap_or(0);
-    let memory = total("mem=").and_then(parse_mib).filter(|_| counts_memory).unwrap_or(0);
-    let memory_is_per_node =
-        least_memory > 0 && memory < least_memory.saturating_mul(number(row.cpus)?);
+impl<'a> Cluster<'a> {
+    /// The pools that have the shape's partition and features.
+    pub(super) fn pools_for(self, shape: &Shape) -> impl Iterator<Item = &'a PoolShapes> {
+        self.pools.iter().filter(|pool| {
+            let has = |name: &str| name == pool.id.as_str() || pool.features.iter().any(|it| it == name);
+            shape.admits(&pool.queues, has) && !shape.placement.excluded_pools.contains(&pool.id)
+        })
+    }
+}
+
+/// Returns the job's shape, or `None` if a column that it depends on can't be read.
+pub(super) fn of(row: &Row<'_>, cluster: Cluster<'_>) -> Option<Shape> {
     // `--mem=0` asks for all of a node's memory, whatever its size, so the job needs a node to
     // itself.
-    let takes_all_memory = counts_memory && row.min_memory == "0" && memory > 0;
-
-    let [per_node, per_job, per_task] =
-        [row.gres_per_node, row.gres_per_job, row.gres_per_task].map(devices);
-    // `--ntasks-per-node` shows only as more CPUs on each node than one task needs.
-    let tasks_per_node_is_set = cpus_per_node > number(row.cpus_per_task).unwrap_or(1);
-    // An amount for each node, or a device for the whole job, can't be divided among tasks without
-    // knowing how they lie. So if Slurm expects several nodes, each rank is one node's part.
-    let has_node_or_job_amounts = memory_is_per_node || !per_node.is_empty() || !per_job.is_empty();
-    let (ranks, spread) = if tasks_per_node_is_set {
-        (cpus.div_ceil(cpus_per_node), Spread::Distinct)
-    } else if asked_nodes > 1 && tasks <= asked_nodes {
-        (asked_nodes, Spread::Distinct)
-    } else if asked_nodes > 1 || (has_node_or_job_amounts && likely_nodes > 1) {
-        (asked_nodes.max(likely_nodes), Spread::Distinct)
-    } else {
-        // `-n 8` (eight tasks anywhere) and `-N 1 -n 8` (on one node) look the same here. A single
-        // node suits both, so one is preferred if any machine is large enough.
-        (tasks, Spread::Compact)
-    };
-
-    // Amounts for the whole job, for each task and for each node all become amounts for each rank.
-    let share_of_job = |amount: u64| Amount::whole(amount.div_ceil(ranks));
-    let mut each: Resources =
-        per_job.iter().map(|(name, count)| (name, share_of_job(count.floor()))).collect();
-    each.extend(
-        per_task
-            .iter()
-            .map(|(name, count)| (name, share_of_job(count.floor().saturating_mul(tasks)))),
-    );
-    let share_of_node = |amount: u64| match spread {
-        Spread::Distinct => Amount::whole(amount),
-        _ => Amount::whole(amount).split(ranks),
-    };
-    each.extend(per_node.iter().map(|(name, count)| (name, share_of_node(count.floor()))));
-    let cpus_for_gpus =
-        gres::parse(row.cpus_per_gres).gpus.floor().saturating_mul(each.gpus.floor());
-    each.cpus = share_of_job(cpus).max(Amount::whole(cpus_for_gpus));
-    each.memory_mib = match least_memory {
-        _ if takes_all_memory => Amount::ZERO,
-        _ if memory_is_per_node => share_of_node(least_memory),
-        _ => share_of_job(memory),
-    };
-
-    Some(Shape {
+    let takes_all_memory =
+        cluster.policy.counts_memory && row.min_memory == "0" && row.total("mem") > Some(0);
+    let mut shape = Shape {
         queues: row.partitions.split(',').map(str::to_owned).collect(),
         features: if row.features.is_empty() { vec![] } else { alternatives(row.features)? },
-        each,
-        ranks: ranks.try_into().ok()?,
-        spread: if ranks == 1 { Spread::Any } else { spread },
         exclusive: row.is_exclusive() || takes_all_memory,
-        placement: headcount_core::model::Placement::default(),
-    })
+        placement: placement(row, cluster),
+        ..Shape::of(Resources::default())
+    };
+    // On a node that has told Slurm of its threads, a job gets whole cores.
+    let threads = cluster.pools_for(&shape).map(|pool| pool.threads_per_core).max();
+    let threads = threads.filter(|_| shape.placement.needs_topology).unwrap_or(1);
+    let least_cpus = number(row.sockets).unwrap_or(1).saturating_mul(number(row.cores).unwrap_or(1));
+    if least_cpus > 1 {
+        shape.placement.least_host.cpus = Amount::whole(least_cpus.into()).times(threads);
+    }
+
+    let Needs { layouts, min_hosts, least_on_host } = Needs::of(row, cluster.policy, threads)?;
+    let Layouts { max_hosts, tasks, per_task, per_host, per_job } = &layouts;
+    let is_plain = per_host.is_empty() && per_job.is_empty() && threads == 1;
+    if is_plain && min_hosts == 1 && per_task.holds(&least_on_host) > 0 {
+        // `-n 8` (eight tasks anywhere) and `-N 1 -n 8` (on one node) look the same here. A single
+        // node suits both, so one is preferred if any machine is large enough.
+        (shape.each, shape.ranks, shape.spread) = (per_task.clone(), *tasks, Spread::Compact);
+    } else {
+        let mut each = layouts.on_each_of(min_hosts);
+        each.memory_mib = each.memory_mib.max(least_on_host.memory_mib);
+        let cpus = each.cpus.max(least_on_host.cpus).floor();
+        each.cpus = Amount::whole(cpus.next_multiple_of(threads.max(1).into()));
+        (shape.each, shape.ranks, shape.spread) = (each, min_hosts, Spread::Distinct);
+        shape.placement.layouts = (*max_hosts > min_hosts).then(|| Box::new(layouts));
+    }
+    if shape.ranks == 1 {
+        shape.spread = Spread::Any;
+    }
+    Some(shape)
+}
+
+/// Which hosts the job may have, and with whom it shares them.
+fn placement(row: &Row<'_>, cluster: Cluster<'_>) -> Placement {
+    let scratch = parse_mib(row.scratch).unwrap_or(0);
+    let threads = number(row.threads).unwrap_or(1);
+    let falls_short = |pool: &&PoolShapes| {
+        placeholders::scratch_mib(pool) < scratch || pool.threads_per_core < threads
+    };
+    let excluded = hostlist::names(row.excluded_nodes);
+    Placement {
+        excluded_hosts: excluded.filter(|name| cluster.hosts.contains(name.as_str())).collect(),
+        excluded_pools: cluster.pools.iter().filter(falls_short).map(|it| it.id.clone()).collect(),
+        // Other nodes show each CPU as a socket with one core and one thread.
+        needs_topology: [row.threads, row.cores, row.tasks_per_socket].map(number).into_iter().any(|it| it > Some(1)),
+        max_cpus_per_host: cluster.policy.max_cpus_per_node(row.partitions),
+        owner: row.is_exclusive_to_user().then(|| row.user.to_owned()),
+        ..Placement::default()
+    }
+}
+
+/// A job's request, sorted by what each amount is for: a task, a node or the whole job.
+struct Needs {
+    layouts: Layouts,
+    min_hosts: u32,
+    /// What it takes on a host however few of its tasks are there (`--mincpus`).
+    least_on_host: Resources,
+}
+
+impl Needs {
+    /// `threads` is how many CPUs make a core on the job's nodes.
+    fn of(row: &Row<'_>, policy: &Policy, threads: u32) -> Option<Self> {
+        let cpus = number(row.cpus)?;
+        // With `--overcommit` there are more tasks than CPUs.
+        let tasks = number(row.tasks).unwrap_or(1).min(cpus);
+        let asked_hosts = row.total("node").and_then(|it| it.try_into().ok()).unwrap_or(1).max(1);
+        let tasks = tasks.max(asked_hosts);
+        let mut per_task = devices(row.gres_per_task);
+        let mut per_host = devices(row.gres_per_node);
+        per_host.extend(devices(row.gres_per_socket).times(number(row.sockets).unwrap_or(1)).iter());
+        let mut per_job = devices(row.gres_per_job);
+
+        // Each node of a job with `--gpus` gets at least one of them.
+        let devices = per_job.iter().filter_map(|(_, count)| count.floor().try_into().ok()).min();
+        let max_hosts = if asked_hosts > 1 { number(row.max_nodes).unwrap_or(1) } else { tasks };
+        let max_hosts = max_hosts.min(tasks).min(devices.unwrap_or(u32::MAX));
+        // Our nodes with a topology have one socket.
+        let per_socket = number(row.tasks_per_socket).filter(|most| *most > 1);
+        let most_tasks = number(row.tasks_per_node).into_iter().chain(per_socket).min();
+        let min_hosts = asked_hosts.max(most_tasks.map_or(1, |most| tasks.div_ceil(most)));
+
+        let cpus_per_gpu = gres::parse(row.cpus_per_gres).gpus;
+        if cpus_per_gpu == Amount::ZERO {
+            per_task.cpus = Amount::whole(cpus.div_ceil(tasks).into());
+        }
+        let mut least_on_host = Resources::new(number(row.cpus_per_node)?.into(), 0, 0);
+        let memory = Memory::of(row, policy, cpus);
+        for part in [&mut per_task, &mut per_host, &mut per_job, &mut least_on_host] {
+            let gpus = whole(part.gpus);
+            part.cpus = part.cpus.plus(cpus_per_gpu.times(gpus));
+            part.memory_mib = match memory {
+                Memory::PerCpu(mib) => mib.times(whole(part.cpus)),
+                Memory::PerGpu(mib) => mib.times(gpus),
+                Memory::PerNode(_) => Amount::ZERO,
+            };
+            if number(row.threads) == Some(1) {
+                part.cpus = part.cpus.times(threads);
+            } else if number(row.tasks_per_core) == Some(1) {
+                part.cpus = Amount::whole(part.cpus.floor().next_multiple_of(threads.max(1).into()));
+            }
+        }
+        if let Memory::PerNode(mib) = memory {
+            per_host.memory_mib = mib;
+        }
+        // `--ntasks-per-node` sets the CPUs of every node, so more nodes would not be smaller ones.
+        let max_hosts = if number(row.tasks_per_node).is_some() { min_hosts } else { max_hosts };
+        let layouts = Layouts { max_hosts, tasks, per_task, per_host, per_job };
+        Some(Self { layouts, min_hosts, least_on_host })
+    }
+}
+
+/// The memory that a job asks for, in MiB.
+#[derive(Clone, Copy)]
+enum Memory {
+    PerCpu(Amount),
+    PerGpu(Amount),
+    PerNode(Amount),
+}
+
+impl Memory {
+    fn of(row: &Row<'_>, policy: &Policy, cpus: u32) -> Self {
+        let per_gpu = gres::parse(row.memory_per_gres).gpus;
+        let (least, total) = (parse_mib(row.min_memory).unwrap_or(0), row.total("mem").unwrap_or(0));
+        // `MinMemory` doesn't say what it is for. The job's total shows that, unless it has one CPU
+        // on each node. Then only the default is taken to be for each CPU.
+        let is_per_cpu = if row.total("node").unwrap_or(1) < cpus.into() {
+            total >= least.saturating_mul(cpus.into())
+        } else {
+            policy.default_memory_per_cpu(row.partitions) == Some(least)
+        };
+        match Amount::whole(least) {
+            _ if !policy.counts_memory => Self::PerNode(Amount::ZERO),
+            _ if per_gpu > Amount::ZERO => Self::PerGpu(per_gpu),
+            mib if is_per_cpu => Self::PerCpu(mib),
+            mib => Self::PerNode(mib),
+        }
+    }
+}
+
+/// A column's count, or `None` if it has none. Slurm prints that as `0`, `*` or nothing.
+fn number(cell: &str) -> Option<u32> {
+    cell.parse().ok().filter(|number| *number > 0)
+}
+
+fn whole(amount: Amount) -> u32 {
+    amount.floor().try_into().unwrap_or(u32::MAX)
 }
 
 /// Parses a list of generic resources. Later versions of Slurm also list a task's CPUs there, which
 /// are dropped because they are already counted.
 fn devices(list: &str) -> Resources {
     gres::parse(list).iter().filter(|(name, _)| *name != "cpu").collect()
-}
-
-/// Parses a size such as `500M` or `1.5G` into MiB, which is also the unit of a bare number.
-fn parse_mib(text: &str) -> Option<u64> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let scale = match &text[digits.len()..] {
-        "K" => 1.0 / 1024.0,
-        "" | "M" => 1.0,
-        "G" => 1024.0,
-        "T" => 1024.0 * 1024.0,
-        _ => return None,
-    };
-    Some(Amount::try_from(digits.parse::<f64>().ok()? * scale).ok()?.floor())
 }

@@ -4,6 +4,8 @@
 //! `squeue --json` is not used: it is fifty times the size, and its schema differs between
 //! versions.
 
+use headcount_core::units::Amount;
+
 /// Declares [`Row`], its parser and the format from one list, so that their order always agrees.
 macro_rules! columns {
     ($($(#[$doc:meta])* $field:ident: $name:literal,)+) => {
@@ -39,8 +41,8 @@ columns! {
     state: "State",
     /// The queues that it was submitted to, any of which may run it.
     partitions: "Partition",
-    /// Slurm's estimate of how many nodes it will get.
-    likely_nodes: "NumNodes",
+    /// The most nodes that it will take (`-N 2-4`), or else Slurm's estimate of how many it needs.
+    max_nodes: "MaxNodes",
     /// The CPUs of the whole job.
     cpus: "NumCPUs",
     /// How many processes the job runs (`-n`). These are not the tasks of an array.
@@ -80,6 +82,32 @@ columns! {
     own_id: "JobID",
     /// The nodes that it runs on, such as `a,b[1-3]`.
     nodes: "NodeList",
+    /// The most processes on one node, socket and core (`--ntasks-per-node` and so on).
+    tasks_per_node: "NTPerNode",
+    tasks_per_socket: "NTPerSocket",
+    tasks_per_core: "NTPerCore",
+    /// The fewest sockets that a node must have (`--sockets-per-node`).
+    sockets: "Sockets",
+    /// The fewest cores that a socket must have (`--cores-per-socket`).
+    cores: "Cores",
+    /// The threads that it uses of each core (`--threads-per-core`, `--hint=nomultithread`).
+    threads: "Threads",
+    /// The scratch disk that a node must have (`--tmp`).
+    scratch: "MinTmpDisk",
+    /// Generic resources on each socket (`--gpus-per-socket`).
+    gres_per_socket: "tres-per-socket",
+    /// The memory for each GPU (`--mem-per-gpu`).
+    memory_per_gres: "mem-per-tres",
+    /// The nodes that it may not have (`--exclude`).
+    excluded_nodes: "ExcNodes",
+    /// The id that all the components of a heterogeneous job share.
+    het_id: "HetJobID",
+    /// How long it may run, as `DAYS-HOURS:MINUTES:SECONDS` or the end of that.
+    time_limit: "TimeLimit",
+    /// Who submitted it, and what it is counted against.
+    user: "UserName",
+    account: "Account",
+    qos: "QOS",
     /// Why it waits.
     reason: "Reason",
     /// The licences that it takes.
@@ -92,13 +120,51 @@ impl Row<'_> {
     /// Whether it wants its nodes to itself.
     pub(super) fn is_exclusive(&self) -> bool {
         if self.exclusive.is_empty() {
-            self.oversubscribe == "NO"
+            matches!(self.oversubscribe, "NO" | "TOPO")
         } else {
-            self.exclusive == "NODE"
+            matches!(self.exclusive, "NODE" | "TOPO")
         }
+    }
+
+    /// Whether it shares its nodes only with its user's other jobs (`--exclusive=user`).
+    pub(super) fn is_exclusive_to_user(&self) -> bool {
+        self.oversubscribe == "USER" || self.exclusive == "USER"
+    }
+
+    /// Whether it keeps its nodes while it does not run. Slurm may show such a node as idle.
+    pub(super) fn is_suspended(&self) -> bool {
+        matches!(self.state, "SUSPENDED" | "STOPPED")
+    }
+
+    /// One figure of the whole job's request, such as `cpu` or `gres/gpu`. Memory is in MiB.
+    pub(super) fn total(&self, name: &str) -> Option<u64> {
+        let mut pairs = self.totals.split(',').filter_map(|pair| pair.split_once('='));
+        parse_mib(pairs.find(|(key, _)| *key == name)?.1)
+    }
+
+    /// How long it may run, in seconds, or `None` if it has no limit.
+    pub(super) fn seconds(&self) -> Option<u64> {
+        let (days, time) = self.time_limit.split_once('-').unwrap_or(("0", self.time_limit));
+        let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
+        let within_day =
+            time.splitn(3, ':').try_fold(0, |sum, part| Some(sum * 60 + number(part)?))?;
+        Some(number(days)? * 86_400 + within_day)
     }
 }
 
 fn blank_if_unset(cell: &str) -> &str {
     if matches!(cell, "(null)" | "N/A") { "" } else { cell }
+}
+
+/// Parses a size such as `500M` or `1.5G` into MiB, which is also the unit of a bare number.
+pub(super) fn parse_mib(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let scale = match &text[digits.len()..] {
+        "K" => 1.0 / 1024.0,
+        "" | "M" => 1.0,
+        "G" => 1024.0,
+        "T" => 1024.0 * 1024.0,
+        _ => return None,
+    };
+    Some(Amount::try_from(digits.parse::<f64>().ok()? * scale).ok()?.floor())
 }

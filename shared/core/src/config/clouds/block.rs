@@ -38,6 +38,9 @@ pub(in crate::config) trait CloudBlock {
 
     fn image(&self) -> &str;
 
+    /// The size of the root disk, unless it is left to the image.
+    fn disk_gib(&self) -> Option<u16>;
+
     /// The zones that the block lists, or `None` if its subnets decide them.
     fn zones(&self) -> Option<&[Zone]> {
         None

@@ -118,6 +118,11 @@ impl Machines {
         self.block().image()
     }
 
+    /// The size of the root disk, unless it is left to the image.
+    pub(crate) fn disk_gib(&self) -> Option<u16> {
+        self.block().disk_gib()
+    }
+
     /// The zones that the pool lists, or `None` if its subnets decide them.
     pub(crate) fn zones(&self) -> Option<&[Zone]> {
         self.block().zones()

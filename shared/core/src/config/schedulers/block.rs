@@ -39,6 +39,11 @@ pub(in crate::config) trait SchedulerBlock {
     /// The variables that its join script reads, as names and values.
     fn join_variables(&self, node: &NodeSpec<'_>) -> Vec<(&'static str, String)>;
 
+    /// Whether it takes or refuses a job by the size of hosts that stand in for the pools' nodes.
+    fn has_placeholders(&self) -> bool {
+        false
+    }
+
     /// Which of the scheduler's settings a node keeps for life.
     fn fixed_at_launch(&self) -> FixedAtLaunch {
         FixedAtLaunch::Block

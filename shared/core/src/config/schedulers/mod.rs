@@ -74,6 +74,11 @@ impl Scheduler {
         self.block().install_script()
     }
 
+    /// Whether it takes or refuses a job by the size of hosts that stand in for the pools' nodes.
+    pub(crate) fn has_placeholders(&self) -> bool {
+        self.block().has_placeholders()
+    }
+
     /// Which of the scheduler's settings a node keeps for life.
     pub(crate) fn fixed_at_launch(&self) -> FixedAtLaunch {
         self.block().fixed_at_launch()

@@ -51,16 +51,14 @@ pub(super) fn update(cx: &Context<'_>, revisions: &BTreeMap<PoolId, Digest>) -> 
     usable
 }
 
-/// Returns an advertised size, with its memory lowered to what has been learnt, if anything has.
+/// Returns what jobs can use of a machine of this advertised size.
 pub(in crate::plan) fn usable_size(
+    cx: &Context<'_>,
     learnt: &UsableMemory,
     pool: &PoolId,
     instance_type: &InstanceType,
     advertised: &Resources,
 ) -> Resources {
-    let mut size = advertised.clone();
-    if let Some(memory) = learnt.get(pool).and_then(|by_type| by_type.get(instance_type)) {
-        size.memory_mib = size.memory_mib.min(*memory);
-    }
-    size
+    let seen = learnt.get(pool).and_then(|by_type| by_type.get(instance_type));
+    cx.config.usable_size(pool, advertised, seen.copied())
 }

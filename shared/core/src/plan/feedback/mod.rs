@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 pub(super) use self::{
     boots::{BootRecords, record_boots},
     memory::{UsableMemory, usable_size},
-    stalls::StallTracker,
+    stalls::{Room, StallTracker},
     unused::{FLOOR_SERVICE, record_unused},
 };
 use super::input::{Context, LaunchReview};

@@ -117,7 +117,7 @@ fn has_served(cx: &Context<'_>, node: &NodeView<'_>) -> bool {
 }
 
 /// Whether the node has had a job since it joined, or may have had one during a gap in the views.
-fn has_worked(node: &NodeView<'_>) -> bool {
+pub(super) fn has_worked(node: &NodeView<'_>) -> bool {
     let Some(since) = node.joined_at.map(|at| at + STARTUP) else { return false };
     node.is_busy() || node.idle_since().is_some_and(|idle_since| idle_since > since)
 }

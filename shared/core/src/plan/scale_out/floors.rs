@@ -97,7 +97,7 @@ fn work_to_replace(cx: &Context<'_>, node: &NodeView<'_>) -> Option<Resources> {
     is_due.then(|| {
         let (pool, offer) = (&node.machine.pool, &node.machine.offer);
         let learnt = &cx.before.usable_memory_mib;
-        let mut used = usable_size(learnt, pool, &offer.instance_type, &node.size);
+        let mut used = usable_size(cx, learnt, pool, &offer.instance_type, &node.size);
         used.take(&host.free, 1);
         used
     })

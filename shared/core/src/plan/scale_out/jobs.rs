@@ -63,13 +63,17 @@ impl PlacedJobs<'_> {
             let need = Need::Jobs { shape: demand.shape.clone(), ids: demand.jobs.clone() };
             let mut request = self.packer.request(&demand.shape, Some(demand.waiting_since));
             let earlier = before.get(&demand.shape).copied();
-            let stall = StallTracker::start(cx, demand, earlier, &request.pools);
+            let mut stall = StallTracker::start(cx, demand, earlier, &request.pools);
+            request.restrict(stall.ruled_out(), stall.is_on_trial());
+            if stall.ruled_out().is_some() && !self.packer.has_machine_for(&request) {
+                stall.run_out_of_machines(cx);
+                request.restrict(None, stall.is_on_trial());
+            }
             let (count, retry_at) = stall.allowance(cx);
-            request.needs_empty_host = stall.has_stalled();
 
             let placed = self.packer.place(&request, count, &need);
             self.packer.note_wait(&need, demand.count - count, Wait::SetAside { retry_at });
-            self.stalls.extend(stall.finish(cx, placed.live > 0, placed.is_gathering));
+            self.stalls.extend(stall.finish(cx, placed.room));
             if let Some(unmet) = &placed.unmet {
                 let is_capped = matches!(unmet.why, Wait::Capped { .. })
                     || unmet.wanted.iter().any(|machine| !machine.is_refused);

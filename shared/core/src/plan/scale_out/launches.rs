@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     boot,
+    config::boot_settings::Occasion,
     model::{Ending, Launch, Source},
     plan::{
         commit_limits::MAX_REPLAYS,
@@ -102,8 +103,9 @@ impl<'a> Order<'a> {
     fn to_buy(cx: &Context<'_>, purchase: &Purchase<'a>) -> Self {
         let head =
             cx.snapshot.heartbeat.as_ref().and_then(|it| it.head.clone()).unwrap_or_default();
-        let Purchase { pool, stock, size, .. } = purchase;
-        let blueprint = boot::blueprint_for_head(cx.config, pool, stock, size, &head);
+        let Purchase { pool, stock, size, topology, .. } = *purchase;
+        let occasion = Occasion { head, topology };
+        let blueprint = boot::blueprint_for(cx.config, pool, stock, size, &occasion);
         Self {
             pool: purchase.pool,
             source: Source::New {

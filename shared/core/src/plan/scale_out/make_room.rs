@@ -117,7 +117,9 @@ impl<'a> RoomMaker<'a> {
                 > 0
         });
 
-        if request.pools.iter().all(|pool| self.awaited.contains(*pool)) {
+        // A stalled job may start on no node at all, so no busy one is drained for it.
+        let has_stalled = request.ruled_out.is_some();
+        if has_stalled || request.pools.iter().all(|pool| self.awaited.contains(*pool)) {
             return has_room;
         }
         // If the nodes that we have could run the job, it is the scheduler's task to clear them.

@@ -1,13 +1,17 @@
 //! A shape of job, worked out against this cluster's pools: what it needs, and which slots it fits.
 
+use std::collections::BTreeSet;
+
 use super::slots::{Origin, Slot, Tier, Usage};
 use crate::{
-    model::{Shape, Spread},
-    units::{PoolId, Resources},
+    model::{RuledOut, Shape, Spread},
+    plan::input::NodeView,
+    units::{Amount, PoolId, Resources},
 };
 
 /// What the packer places. It is made of *units*, each of which must lie on one host. A unit is a
 /// whole job, or else one rank (one process) of a job that may span several hosts.
+#[derive(Clone)]
 pub(super) struct Request<'a> {
     shape: &'a Shape,
     /// What one unit needs.
@@ -26,6 +30,12 @@ pub(super) struct Request<'a> {
     /// Only a whole, idle host of ours will do. Floors ask for that, and so does a shape that did
     /// not start on shared room that seemed to fit it.
     pub(super) needs_empty_host: bool,
+    /// The room on which such jobs have not started.
+    pub(super) ruled_out: Option<RuledOut>,
+    /// The same job on other numbers of hosts, which are tried in order if this one can't be had.
+    pub(super) other_layouts: Vec<Self>,
+    /// The parts that must start together with this one, on other hosts.
+    pub(super) other_components: Vec<Self>,
 }
 
 impl<'a> Request<'a> {
@@ -47,22 +57,67 @@ impl<'a> Request<'a> {
             _ if ranks > 1 || shape.exclusive => ranks,
             _ => u32::MAX,
         };
-        let avoids_gpus = sizes.iter().any(|size| !size.has_gpus() && size.holds(&each) > 0);
-        Self {
+        let mut request = Self {
             shape,
             each,
             ranks,
             most_per_host,
             pools,
             failing_pools,
-            avoids_gpus,
+            avoids_gpus: false,
             needs_empty_host: false,
+            ruled_out: None,
+            other_layouts: vec![],
+            other_components: vec![],
+        };
+        request.avoids_gpus = request.fits_without_gpus(sizes);
+        request
+    }
+
+    /// The job on more hosts, in each number that is the fewest for one of the sizes.
+    ///
+    /// There are none if it fits some machine as it is. A scheduler may not show whether the user
+    /// would take more hosts, so only a job that could not otherwise run is assumed to.
+    pub(super) fn wider_layouts(&self, sizes: &[&Resources]) -> Vec<Self> {
+        let Some(layouts) = &self.shape.placement.layouts else { return vec![] };
+        let widths: BTreeSet<_> =
+            sizes.iter().filter_map(|size| layouts.fewest_hosts(size, self.ranks)).collect();
+        let on = |&ranks: &u32| {
+            let each = layouts.on_each_of(ranks);
+            let wider = Self { each, ranks, most_per_host: 1, ..self.clone() };
+            Self { avoids_gpus: wider.fits_without_gpus(sizes), ..wider }
+        };
+        if widths.contains(&self.ranks) { vec![] } else { widths.iter().map(on).collect() }
+    }
+
+    fn fits_without_gpus(&self, sizes: &[&Resources]) -> bool {
+        sizes.iter().any(|size| !size.has_gpus() && self.units_in(size) > 0)
+    }
+
+    /// Keeps it off the room that has failed it before, and off shared hosts if need be.
+    pub(super) fn restrict(&mut self, ruled_out: Option<&RuledOut>, needs_empty_host: bool) {
+        (self.ruled_out, self.needs_empty_host) = (ruled_out.cloned(), needs_empty_host);
+        for other in self.other_layouts.iter_mut().chain(&mut self.other_components) {
+            other.restrict(ruled_out, needs_empty_host);
         }
     }
 
-    /// How many units one host with this much free takes.
-    pub(super) fn units_in(&self, free: &Resources) -> u32 {
-        free.holds(&self.each).min(self.most_per_host)
+    /// Whether its hosts must tell the scheduler of their cores and threads.
+    pub(super) fn needs_topology(&self) -> bool {
+        self.shape.placement.needs_topology
+    }
+
+    /// How many units an empty machine of this size takes.
+    pub(super) fn units_in(&self, size: &Resources) -> u32 {
+        let is_large_enough = size.holds(&self.shape.placement.least_host) > 0;
+        if is_large_enough { self.units_beside(Amount::ZERO, size) } else { 0 }
+    }
+
+    /// How many units go into `free`, on a host that has so many CPUs in use.
+    fn units_beside(&self, in_use: Amount, free: &Resources) -> u32 {
+        let under_quota = |most: u32| Amount::whole(most.into()).minus(in_use).holds(self.each.cpus);
+        let quota = self.shape.placement.max_cpus_per_host.map_or(u32::MAX, under_quota);
+        free.holds(&self.each).min(self.most_per_host).min(quota)
     }
 
     /// Whether the pool's back-off applies to it.
@@ -80,8 +135,9 @@ impl<'a> Request<'a> {
         if self.would_waste_gpus(slot) || self.needs_host_to_itself() && !slot.is_idle() {
             return 0;
         }
-        let units = self.units_in(&slot.free);
-        if units > 0 && self.may_run_on(slot) { units } else { 0 }
+        let units = self.units_beside(slot.size.cpus.minus(slot.free.cpus), &slot.free);
+        let may_share = || slot.is_idle() || slot.owner == self.shape.placement.owner;
+        if units > 0 && may_share() && self.may_run_on(slot) { units } else { 0 }
     }
 
     /// Whether the machines that are up or on their way could run one job, if they had no others.
@@ -103,18 +159,29 @@ impl<'a> Request<'a> {
     pub(super) fn occupy(&self, slot: &mut Slot<'_>, units: u32) {
         slot.usage = Usage::Claimed;
         slot.free.take(&self.each, units);
+        slot.owner.clone_from(&self.shape.placement.owner);
         if self.shape.exclusive {
             slot.free = Resources::default();
         }
     }
 
-    /// Whether the slot's host is in one of the job's queues, and has the features that it asks
-    /// for.
+    /// Whether the job could run on the slot's host, if there were room.
     fn may_run_on(&self, slot: &Slot<'_>) -> bool {
+        let placement = &self.shape.placement;
         match (slot.pool, slot.origin) {
-            (Some(pool), _) => self.pools.contains(&pool),
-            (None, Origin::Other(host)) if !self.needs_empty_host => {
+            (Some(pool), _) => {
+                let is_barred = |node: &NodeView<'_>| {
+                    placement.excluded_hosts.contains(node.id().as_str())
+                        || self.ruled_out.as_ref().is_some_and(|it| it.covers(node))
+                };
+                self.pools.contains(&pool)
+                    && slot.size.holds(&placement.least_host) > 0
+                    && !(placement.needs_topology && slot.lacks_topology)
+                    && !slot.node().is_some_and(is_barred)
+            }
+            (None, Origin::Other(host)) if !self.needs_empty_host && self.ruled_out.is_none() => {
                 self.shape.admits(&host.queues, |name| host.features.iter().any(|it| it == name))
+                    && !placement.excluded_hosts.contains(&host.name)
             }
             (None, _) => false,
         }

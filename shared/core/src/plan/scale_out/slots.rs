@@ -65,6 +65,10 @@ pub(in crate::plan) struct Slot<'a> {
     pub(super) size: Resources,
     /// What is left after its running jobs, and after what this plan has put there.
     pub(super) free: Resources,
+    /// The user whose jobs have it to themselves, if any have.
+    pub(super) owner: Option<String>,
+    /// Whether its host is known not to tell the scheduler of its cores and threads.
+    pub(super) lacks_topology: bool,
 }
 
 impl Usage {
@@ -76,7 +80,16 @@ impl Usage {
 impl<'a> Slot<'a> {
     /// A machine of ours with all its room free.
     pub(super) fn idle(tier: Tier, origin: Origin<'a>, pool: &'a PoolId, size: Resources) -> Self {
-        Self { tier, usage: Usage::Idle, origin, pool: Some(pool), free: size.clone(), size }
+        Self {
+            tier,
+            usage: Usage::Idle,
+            origin,
+            pool: Some(pool),
+            free: size.clone(),
+            size,
+            owner: None,
+            lacks_topology: tier == Tier::Stopped,
+        }
     }
 
     /// A host that isn't ours, with the free room that the scheduler reports for it.
@@ -88,12 +101,14 @@ impl<'a> Slot<'a> {
             pool: None,
             size: Resources::default(),
             free: host.free.clone(),
+            owner: None,
+            lacks_topology: false,
         }
     }
 
     /// The same slot, with the jobs and the free room that the scheduler reports for its host.
     pub(super) fn with_host(self, host: &Host) -> Self {
-        Self { usage: Usage::of_host(host.busy), free: host.free.clone(), ..self }
+        Self { usage: Usage::of_host(host.busy), free: host.free.clone(), owner: host.owner.clone(), lacks_topology: !host.has_topology, ..self }
     }
 
     /// Whether it holds no job, running or planned, and is there to be used.

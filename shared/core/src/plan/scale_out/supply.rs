@@ -45,7 +45,7 @@ pub(in crate::plan) fn gather_supply<'a>(
     let learnt = &feedback.usable_memory;
     let idle_slot = |tier, origin, node: &'a NodeView<'a>| {
         let (pool, offer) = (&node.machine.pool, &node.machine.offer);
-        let size = usable_size(learnt, pool, &offer.instance_type, node.advertised);
+        let size = usable_size(cx, learnt, pool, &offer.instance_type, node.advertised);
         Slot::idle(tier, origin, pool, size)
     };
 
@@ -65,7 +65,7 @@ pub(in crate::plan) fn gather_supply<'a>(
         if let Source::New { offers, .. } = &launch.source
             && let Some(offer) = offers.first()
         {
-            let size = usable_size(learnt, &launch.pool, &offer.instance_type, &launch.each);
+            let size = usable_size(cx, learnt, &launch.pool, &offer.instance_type, &launch.each);
             let slot = Slot::idle(Tier::OnItsWay, origin, &launch.pool, size);
             slots.extend((0..pending.expected).map(|_| slot.clone()));
         }

@@ -136,6 +136,10 @@ impl CloudBlock for Aws {
         &self.subnets
     }
 
+    fn disk_gib(&self) -> Option<u16> {
+        self.root_volume.as_ref()?.size_gib
+    }
+
     fn image(&self) -> &str {
         &self.image
     }

@@ -69,6 +69,10 @@ impl CloudBlock for Azure {
         &self.subnets
     }
 
+    fn disk_gib(&self) -> Option<u16> {
+        self.disk_size_gib
+    }
+
     fn image(&self) -> &str {
         &self.image
     }

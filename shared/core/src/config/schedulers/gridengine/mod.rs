@@ -50,6 +50,10 @@ fn default_cell() -> String {
 }
 
 impl SchedulerBlock for GridEngine {
+    fn has_placeholders(&self) -> bool {
+        true
+    }
+
     fn check(&self, block: &mut Checker<'_>) {
         check_address(&self.address, &self.address, block);
         let cause = "`root` is not an absolute path";

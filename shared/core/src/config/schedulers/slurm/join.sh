@@ -38,6 +38,19 @@ meet_peers() {
         scontrol update "nodename=$HEADCOUNT_INSTANCE_ID" 'comment=headcount: its name resolves'
 }
 
+# Slurm gives out whole cores once it knows of threads, which would halve the one-CPU jobs that a
+# node holds. So only a node that was launched for a job which asks about them tells it.
+hardware() {
+    local threads
+    if [ -n "${HEADCOUNT_TOPOLOGY:-}" ]; then
+        threads=$(LC_ALL=C lscpu | awk '/^ *Thread/ { print $NF; exit }')
+        ((threads && HEADCOUNT_CPUS % threads == 0)) || threads=1
+        printf ' Sockets=1 CoresPerSocket=%s ThreadsPerCore=%s' $((HEADCOUNT_CPUS / threads)) "$threads"
+    fi
+    # Slurm drains a node that claims more than it has, and df rounds up.
+    df -Pm "${HEADCOUNT_SCRATCH:-}" 2>/dev/null | awk 'NR == 2 && $2 { printf " TmpDisk=%d", $2 * 0.99 }'
+}
+
 # The node registers drained, so no job starts here until the agent opens it.
 join() {
     command -v slurmd >/dev/null || TMPDIR=/tmp install_daemon
@@ -55,7 +68,7 @@ join() {
         listen_for_peers
         meet_peers &
     fi
-    set -- "$@" --conf "CPUs=$HEADCOUNT_CPUS RealMemory=$HEADCOUNT_MEMORY_MIB State=DRAIN Feature=$HEADCOUNT_FEATURES${HEADCOUNT_GRES:+ Gres=$HEADCOUNT_GRES}"
+    set -- "$@" --conf "CPUs=$HEADCOUNT_CPUS$(hardware) RealMemory=$HEADCOUNT_MEMORY_MIB State=DRAIN Feature=$HEADCOUNT_FEATURES${HEADCOUNT_GRES:+ Gres=$HEADCOUNT_GRES}"
     step "running slurmd"
     slurmd -D -Z -N "$HEADCOUNT_INSTANCE_ID" "$@"
 }

@@ -30,6 +30,10 @@ pub(super) struct Slurm<'a> {
 }
 
 impl SchedulerBlock for Slurm<'_> {
+    fn has_placeholders(&self) -> bool {
+        true
+    }
+
     fn check(&self, block: &mut Checker<'_>) {
         check_address(self.address, without_port(self.address), block);
     }

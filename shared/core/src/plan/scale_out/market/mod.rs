@@ -18,7 +18,7 @@ use super::{
     slots::{Origin, Slot, Tier},
 };
 use crate::{
-    model::{Listing, Node, Offer, Stock, Wait},
+    model::{Listing, Node, Offer, RuledOut, Stock, Wait},
     plan::{
         commit_limits::MAX_PURCHASES,
         feedback::{BootRecords, Feedback, usable_size},
@@ -28,6 +28,7 @@ use crate::{
 };
 
 /// What one plan could buy, and what it has bought so far.
+#[derive(Clone)]
 pub(super) struct Market<'a> {
     cx: &'a Context<'a>,
     /// Everything that any pool could launch, best rank first.
@@ -37,12 +38,15 @@ pub(super) struct Market<'a> {
     pub(super) purchases: Vec<Purchase<'a>>,
 }
 
+/// Lower is better: the pool's priority, then its order of capacity types. Price comes after.
+pub(super) type Rank = (Reverse<i32>, usize);
+
 /// One instance type at one capacity type in one pool, over all the pool's subnets.
+#[derive(Clone)]
 struct Choice<'a> {
     pool: &'a PoolId,
     stock: &'a Stock,
-    /// Lower is better: the pool's priority, then its order of capacity types. Price comes after.
-    rank: (Reverse<i32>, usize),
+    rank: Rank,
     advertised: &'a Resources,
     /// The advertised size, less the memory that jobs turn out not to get.
     usable: Resources,
@@ -52,6 +56,7 @@ struct Choice<'a> {
 }
 
 /// Machines of one type to be asked for in one launch.
+#[derive(Clone)]
 pub(super) struct Purchase<'a> {
     pub(super) pool: &'a PoolId,
     pub(super) stock: &'a Stock,
@@ -64,6 +69,8 @@ pub(super) struct Purchase<'a> {
     pub(super) count: u32,
     /// Whether they are for one multi-node job, and so must be launched all or none.
     pub(super) whole: bool,
+    /// Whether they are to tell the scheduler of their cores and threads.
+    pub(super) topology: bool,
 }
 
 /// A choice that one request could buy now.
@@ -125,7 +132,7 @@ impl<'a> Market<'a> {
                     rank: (Reverse(view.settings.priority), preference),
                     advertised: &first.size,
                     usable: usable_size(
-                        &feedback.usable_memory,
+ cx,                        &feedback.usable_memory,
                         pool,
                         &first.offer.instance_type,
                         &first.size,
@@ -149,6 +156,37 @@ impl<'a> Market<'a> {
         let is_open = |pool| pools.contains(&pool) && self.cx.config.pools[pool].max_nodes > 0;
         let choices = self.choices.iter().filter(|choice| is_open(choice.pool));
         choices.map(|choice| &choice.usable).collect()
+    }
+
+    /// The rank and the price of the best machines for one whole job, whatever stands in their way
+    /// now. Returns `None` if no machine would do.
+    pub(super) fn best_for(&self, request: &Request<'_>) -> Option<(Rank, Dollars)> {
+        let costs = self.choices.iter().filter_map(|choice| {
+            let holds = Some(self.units_in(choice, request)).filter(|holds| *holds > 0)?;
+            let price = choice.listings.iter().map(ranking_price).min()?;
+            Some((choice.rank, price * request.ranks.div_ceil(holds)))
+        });
+        costs.min()
+    }
+
+    /// How many of the request's units one such machine takes, which is none if it is not to be
+    /// bought for them.
+    fn units_in(&self, choice: &Choice<'_>, request: &Request<'_>) -> u32 {
+        let is_barred = request.avoids_gpus && choice.usable.has_gpus()
+            || !request.pools.contains(&choice.pool)
+            || request.ruled_out.as_ref().is_some_and(|it| self.is_ruled_out(choice, it));
+        if is_barred { 0 } else { request.units_in(&choice.usable) }
+    }
+
+    /// A type that is smaller than one which failed in its pool would fail too.
+    fn is_ruled_out(&self, choice: &Choice<'_>, ruled_out: &RuledOut) -> bool {
+        let has_failed =
+            |it: &Choice<'_>| ruled_out.covers_type(it.pool, &it.listings[0].offer.instance_type);
+        let is_larger = |it: &Choice<'_>| {
+            it.advertised != choice.advertised && it.advertised.holds(choice.advertised) > 0
+        };
+        let mut in_pool = self.choices.iter().filter(|it| it.pool == choice.pool);
+        has_failed(choice) || in_pool.any(|it| has_failed(it) && is_larger(it))
     }
 
     /// Whether the pool backs off, for jobs that have waited since this time or else for a floor.
@@ -185,7 +223,7 @@ impl<'a> Market<'a> {
         let Choice { pool, most_per_launch, .. } = self.choices[best.choice];
         let most = best.room.min(most_per_launch).min(self.obstacles.most_machines(pool, request));
         let count = full_machines(best).min(most);
-        Ok(self.purchase(best.choice, one_per_zone(&best.listings), count, false, caps))
+        Ok(self.purchase(best.choice, one_per_zone(&best.listings), count, false, request, caps))
     }
 
     /// Buys machines for all of `units`, which are the ranks of one job, or else buys none. Returns
@@ -214,7 +252,7 @@ impl<'a> Market<'a> {
         let most = self.choices[quote.choice].most_per_launch;
         for bought in (0..nodes).step_by(most as usize) {
             let count = (nodes - bought).min(most);
-            slots.extend(self.purchase(quote.choice, listings.clone(), count, nodes > 1, caps));
+            slots.extend(self.purchase(quote.choice, listings.clone(), count, nodes > 1, request, caps));
         }
         Ok(slots)
     }
@@ -232,13 +270,18 @@ impl<'a> Market<'a> {
         let mut quotes: Vec<Quote<'a>> = vec![];
         let mut waits = vec![];
         let mut blocked = vec![];
-        for (index, choice) in self.choices.iter().enumerate() {
-            if quotes.first().is_some_and(|best| self.choices[best.choice].rank < choice.rank) {
+        // For a stalled job, a pool that it has not been tried in comes before any that it has.
+        let failed = || request.ruled_out.iter().flat_map(|it| &it.types);
+        let was_tried = |choice: &Choice<'_>| failed().any(|it| it.pool == *choice.pool);
+        let rank = |choice: &Choice<'_>| (was_tried(choice), choice.rank);
+        let all = self.choices.iter().enumerate();
+        let untried = all.clone().filter(|(_, choice)| !was_tried(choice));
+        for (index, choice) in untried.chain(all.filter(|(_, choice)| was_tried(choice))) {
+            if quotes.first().is_some_and(|best| rank(&self.choices[best.choice]) < rank(choice)) {
                 break;
             }
-            let holds = request.units_in(&choice.usable);
-            let barred = request.avoids_gpus && choice.usable.has_gpus();
-            if holds == 0 || barred || !request.pools.contains(&choice.pool) {
+            let holds = self.units_in(choice, request);
+            if holds == 0 {
                 continue;
             }
             let nodes = units.div_ceil(holds);
@@ -333,11 +376,12 @@ impl<'a> Market<'a> {
         listings: Vec<&'a Listing>,
         count: u32,
         whole: bool,
+        request: &Request<'_>,
         caps: &mut Caps<'_>,
     ) -> Vec<Slot<'a>> {
         let Choice { pool, stock, advertised: size, ref usable, most_per_launch, .. } =
             self.choices[choice];
-        let price = dearest(&listings);
+        let (price, topology) = (dearest(&listings), request.needs_topology());
         let offers: Vec<_> = listings.into_iter().map(|listing| &listing.offer).collect();
         caps.take(pool, count, price);
         self.obstacles.note_purchase(pool, count);
@@ -347,14 +391,15 @@ impl<'a> Market<'a> {
         match self.purchases.last_mut() {
             Some(last)
                 if !(whole || last.whole)
-                    && (last.pool, &last.offers) == (pool, &offers)
+                    && (last.pool, &last.offers, last.topology) == (pool, &offers, topology)
                     && last.count + count <= most_per_launch =>
             {
                 last.count += count;
             }
-            _ => self.purchases.push(Purchase { pool, stock, size, offers, price, count, whole }),
+            _ => self.purchases.push(Purchase { pool, stock, size, offers, price, count, whole, topology }),
         }
-        (0..count).map(|_| Slot::idle(Tier::New, Origin::Purchase, pool, usable.clone())).collect()
+        let slot = Slot::idle(Tier::New, Origin::Purchase, pool, usable.clone());
+        vec![Slot { lacks_topology: !topology, ..slot }; count as usize]
     }
 }
 

@@ -23,6 +23,7 @@ use crate::{
 const MOST_WHEN_THROTTLED: u32 = 50;
 
 /// The back-offs that are in force for one plan, and how much of each pool's retry it has used.
+#[derive(Clone)]
 pub(super) struct Obstacles<'a> {
     cx: &'a Context<'a>,
     /// The cooldowns that have not yet ended.
@@ -34,6 +35,7 @@ pub(super) struct Obstacles<'a> {
 }
 
 /// A pool whose last nodes failed to boot, or went unused.
+#[derive(Clone)]
 struct Failing {
     retry: Retry,
     /// Set if they went unused. Jobs that have waited only since a later time are not held back.

@@ -2,6 +2,8 @@
 //!
 //! It takes the [`Supply`], then one request after another, and ends as a [`Layout`].
 
+mod multi_node;
+
 use jiff::Timestamp;
 
 use super::{
@@ -16,13 +18,14 @@ use crate::{
     model::{Demand, Need, Shape, Wait, Waiting},
     plan::{
         commit_limits::MAX_RESTARTS,
-        feedback::{BootRecords, Feedback},
+        feedback::{BootRecords, Feedback, Room},
         input::{Context, NodeView},
     },
     units::PoolId,
 };
 
 /// The slots, the caps and the purchases, while demand is being placed on them.
+#[derive(Clone)]
 pub(in crate::plan) struct Packer<'a> {
     cx: &'a Context<'a>,
     slots: Slots<'a>,
@@ -52,13 +55,22 @@ pub(in crate::plan) struct Layout<'a> {
 #[derive(Default)]
 pub(super) struct Placed<'a> {
     /// How many fit wholly on hosts that are open now.
-    pub(super) live: u32,
+    live: u32,
     /// How many need a machine that has yet to come up.
     coming: u32,
-    /// A multi-node job holds some open hosts while it waits for the rest.
-    pub(super) is_gathering: bool,
+    /// The room that they have on open hosts.
+    pub(super) room: Room<'a>,
     /// Set if some of the jobs got no machine.
     pub(super) unmet: Option<Unmet<'a>>,
+}
+
+impl<'a> Placed<'a> {
+    /// Counts so many jobs that fit on open hosts, of which `slot` is one.
+    fn add_live(&mut self, jobs: u32, slot: &Slot<'a>) {
+        self.live += jobs;
+        self.room.fits = true;
+        self.room.node = self.room.node.or(slot.node());
+    }
 }
 
 impl<'a> Layout<'a> {
@@ -114,7 +126,25 @@ impl<'a> Packer<'a> {
         'a: 'r,
     {
         let pools = self.cx.pools.iter().filter(|(_, pool)| pool.admits(shape));
-        self.request_in(shape, pools.map(|(&id, _)| id).collect(), waiting_since)
+        let mut request = self.request_in(shape, pools.map(|(&id, _)| id).collect(), waiting_since);
+        if shape.placement.layouts.is_some() {
+            let mut layouts = request.wider_layouts(&self.market.sizes(&request.pools));
+            layouts.sort_by_cached_key(|it| self.market.best_for(it).ok_or(()));
+            if !layouts.is_empty() {
+                request = layouts.remove(0);
+                request.other_layouts = layouts;
+            }
+        }
+        let others = shape.placement.other_components.iter();
+        request.other_components = others.map(|it| self.request(it, waiting_since)).collect();
+        request
+    }
+
+    /// Whether some machine would do for the request, whatever stands in its way now.
+    pub(super) fn has_machine_for(&self, request: &Request<'_>) -> bool {
+        let mut layouts = [request].into_iter().chain(&request.other_layouts);
+        layouts.any(|it| self.market.best_for(it).is_some())
+            && request.other_components.iter().all(|it| self.has_machine_for(it))
     }
 
     /// Makes a request for just these pools.
@@ -136,11 +166,10 @@ impl<'a> Packer<'a> {
     /// Finds room for `count` jobs, and notes what each of them is waiting for.
     pub(super) fn place(&mut self, request: &Request<'_>, count: u32, need: &Need) -> Placed<'a> {
         let mut placed = Placed::default();
-        let result = if request.ranks == 1 {
+        let result = if request.ranks == 1 && request.other_components.is_empty() {
             self.place_one_host_jobs(request, count, &mut placed)
         } else {
-            let mut first = 0;
-            (0..count).try_for_each(|_| self.place_multi_node_job(request, &mut first, &mut placed))
+            self.place_multi_node_jobs(request, count, &mut placed)
         };
         // A floor that is on open hosts is met. A job there still waits, for the scheduler.
         if let Need::Jobs { .. } = need {
@@ -237,62 +266,12 @@ impl<'a> Packer<'a> {
                 let slot = &mut self.slots[index];
                 request.occupy(slot, units);
                 match slot.tier {
-                    Tier::Live => placed.live += units,
+                    Tier::Live => placed.add_live(units, slot),
                     _ => placed.coming += units,
                 }
                 left -= units;
             }
             index += 1;
-        }
-        Ok(())
-    }
-
-    /// Places one job that may span hosts. It gets all its room or claims none, since it can't
-    /// start with only some.
-    ///
-    /// `first` is the first slot that the last such job used. No slot before it has room.
-    fn place_multi_node_job(
-        &mut self,
-        request: &Request<'_>,
-        first: &mut usize,
-        placed: &mut Placed<'a>,
-    ) -> Result<(), Unmet<'a>> {
-        let before = (self.caps.clone(), self.restarting.clone());
-        let mut picks = vec![];
-        let mut left = request.ranks;
-        let mut index = *first;
-        while left > 0 {
-            index = self.slots.skip_full(index, &request.each, request.needs_host_to_itself());
-            if index == self.slots.len() {
-                // The ranks talk to each other, so new nodes go in the zone of those that it has.
-                let mut nodes = picks.iter().filter_map(|&(at, _)| Slot::node(&self.slots[at]));
-                let near = nodes.next().map(|node| &node.machine.offer.zone);
-                match self.market.buy_all(request, left, near, &mut self.caps) {
-                    Ok(slots) => self.slots.extend(slots),
-                    Err(unmet) => {
-                        (self.caps, self.restarting) = before;
-                        return Err(unmet);
-                    }
-                }
-            }
-            let units = request.units_on(&self.slots[index]).min(left);
-            if units > 0 && self.start_if_stopped(index, request) {
-                picks.push((index, units));
-                left -= units;
-            }
-            index += 1;
-        }
-
-        *first = picks.first().map_or(*first, |&(index, _)| index);
-        let is_live = |&(index, _): &(usize, u32)| self.slots[index].tier == Tier::Live;
-        if picks.iter().all(is_live) {
-            placed.live += 1;
-        } else {
-            placed.is_gathering |= picks.iter().any(is_live);
-            placed.coming += 1;
-        }
-        for (index, units) in picks {
-            request.occupy(&mut self.slots[index], units);
         }
         Ok(())
     }

@@ -1,0 +1,133 @@
+//! Places jobs that may span hosts. Each gets all its room or claims none, since it can't start
+//! with only some.
+
+use super::{Packer, Placed};
+use crate::plan::scale_out::{
+    market::Unmet,
+    request::Request,
+    slots::{Slot, Tier},
+};
+
+/// The indexes of the slots that one job is on.
+type Hosts = Vec<usize>;
+
+impl<'a> Packer<'a> {
+    /// Places `count` such jobs. Those placed before an error keep their room.
+    pub(super) fn place_multi_node_jobs(
+        &mut self,
+        request: &Request<'_>,
+        count: u32,
+        placed: &mut Placed<'a>,
+    ) -> Result<(), Unmet<'a>> {
+        // No slot before the first that the last job used has room for the next.
+        let mut first = 0;
+        for _ in 0..count {
+            let hosts = if !request.other_components.is_empty() {
+                self.place_components(request)?
+            } else if !request.other_layouts.is_empty() {
+                self.place_in_any_layout(request, &[])?
+            } else {
+                self.place_ranks(request, first, &[])?
+            };
+            first = hosts.first().map_or(first, |&index| index);
+            let is_live = |&index: &usize| self.slots[index].tier == Tier::Live;
+            if hosts.iter().all(is_live) {
+                placed.add_live(1, &self.slots[first]);
+            } else {
+                placed.room.is_gathering |= hosts.iter().any(is_live);
+                placed.coming += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Places all the components of a heterogeneous job, each on hosts of its own.
+    ///
+    /// One component may take the machine that was bought for another, which would then buy a
+    /// second. So before anything is bought, each is given its turn to choose first.
+    fn place_components(&mut self, request: &Request<'_>) -> Result<Hosts, Unmet<'a>> {
+        let mut order: Vec<_> = [request].into_iter().chain(&request.other_components).collect();
+        let mut best = None;
+        for _ in 0..order.len() {
+            let mut packer = self.clone();
+            let mut hosts = vec![];
+            let result = order.iter().try_for_each(|component| {
+                packer.place_in_any_layout(component, &hosts).map(|more| hosts.extend(more))
+            });
+            let bought = result.as_ref().ok().map(|()| packer.slots.len() - self.slots.len());
+            let cost = bought.unwrap_or(usize::MAX);
+            if best.as_ref().is_none_or(|(least, _)| cost < *least) {
+                best = Some((cost, result.map(|()| (packer, hosts))));
+            }
+            if cost == 0 {
+                break;
+            }
+            order.rotate_left(1);
+        }
+        let (_, result) = best.expect("there is a first component");
+        // No room is made for it, since that for one component alone would be of no use.
+        let (packer, hosts) = result.map_err(|unmet| Unmet { wanted: vec![], ..unmet })?;
+        *self = packer;
+        Ok(hosts)
+    }
+
+    /// Places one job in a layout that there is room for, or else in the first that can be bought.
+    /// The error is that of the request's own layout.
+    fn place_in_any_layout(
+        &mut self,
+        request: &Request<'_>,
+        taken: &[usize],
+    ) -> Result<Hosts, Unmet<'a>> {
+        let others = &request.other_layouts;
+        let has_room = |layout: &&Request<'_>| {
+            let slots = self.slots.iter().enumerate().filter(|(at, _)| !taken.contains(at));
+            let mut fitting = slots.filter(|(_, slot)| layout.units_on(slot) > 0);
+            fitting.nth(layout.ranks as usize - 1).is_some()
+        };
+        let ready = [request].into_iter().chain(others).find(has_room);
+        if let Some(hosts) = ready.and_then(|layout| self.place_ranks(layout, 0, taken).ok()) {
+            return Ok(hosts);
+        }
+        self.place_ranks(request, 0, taken).or_else(|unmet| {
+            others.iter().find_map(|layout| self.place_ranks(layout, 0, taken).ok()).ok_or(unmet)
+        })
+    }
+
+    /// Places one job's ranks on the slots from `index` on, but not on those that are `taken`.
+    fn place_ranks(
+        &mut self,
+        request: &Request<'_>,
+        mut index: usize,
+        taken: &[usize],
+    ) -> Result<Hosts, Unmet<'a>> {
+        let before = (self.caps.clone(), self.restarting.clone());
+        let mut picks = vec![];
+        let mut left = request.ranks;
+        while left > 0 {
+            index = self.slots.skip_full(index, &request.each, request.needs_host_to_itself());
+            if index == self.slots.len() {
+                // The ranks talk to each other, so new nodes go in the zone of those that it has.
+                let held = taken.iter().chain(picks.iter().map(|(at, _)| at));
+                let mut nodes = held.filter_map(|&at| Slot::node(&self.slots[at]));
+                let near = nodes.next().map(|node| &node.machine.offer.zone);
+                match self.market.buy_all(request, left, near, &mut self.caps) {
+                    Ok(slots) => self.slots.extend(slots),
+                    Err(unmet) => {
+                        (self.caps, self.restarting) = before;
+                        return Err(unmet);
+                    }
+                }
+            }
+            let units = request.units_on(&self.slots[index]).min(left);
+            if units > 0 && !taken.contains(&index) && self.start_if_stopped(index, request) {
+                picks.push((index, units));
+                left -= units;
+            }
+            index += 1;
+        }
+        for &(index, units) in &picks {
+            request.occupy(&mut self.slots[index], units);
+        }
+        Ok(picks.into_iter().map(|(index, _)| index).collect())
+    }
+}
