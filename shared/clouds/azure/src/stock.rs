@@ -47,7 +47,12 @@ impl Azure {
                     zone: location.as_str().into(),
                     subnet: subnet.clone(),
                 };
-                listings.push(Listing { offer, size: size(sku), price_per_hour: None, threads_per_core: None });
+                listings.push(Listing {
+                    offer,
+                    size: size(sku),
+                    price_per_hour: None,
+                    threads_per_core: None,
+                });
             }
         }
         Ok(Stock { image: azure.image.clone(), launch_template: None, listings })

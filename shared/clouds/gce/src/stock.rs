@@ -55,7 +55,12 @@ impl Gce {
                     zone: zone.clone(),
                     subnet: subnet.clone(),
                 };
-                listings.push(Listing { offer, size: size.clone(), price_per_hour: None, threads_per_core: None });
+                listings.push(Listing {
+                    offer,
+                    size: size.clone(),
+                    price_per_hour: None,
+                    threads_per_core: None,
+                });
             }
         }
         match gcp

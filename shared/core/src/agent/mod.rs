@@ -39,4 +39,6 @@ mod shapes;
 mod strays;
 mod table_cache;
 
-pub use self::{answerer::Answerer, error::Exit, main_loop::Agent, preview::preview, shapes::pool_shapes};
+pub use self::{
+    answerer::Answerer, error::Exit, main_loop::Agent, preview::preview, shapes::pool_shapes,
+};

@@ -22,7 +22,11 @@ pub async fn preview(
     now: Timestamp,
 ) -> Result<Snapshot, Unknown> {
     let config = &snapshot.applied.config;
-    scheduler.note_pools(&shapes::pool_shapes(config, &snapshot.catalogues, snapshot.ledger.as_deref()));
+    scheduler.note_pools(&shapes::pool_shapes(
+        config,
+        &snapshot.catalogues,
+        snapshot.ledger.as_deref(),
+    ));
     let members: Vec<_> = snapshot.nodes.iter().map(|node| Member::of(node, config)).collect();
     let view = scheduler.observe(&members).await?;
     snapshot.report = Arc::new(report::next_report(None, false, view, &snapshot.nodes, now));

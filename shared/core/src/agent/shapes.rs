@@ -14,13 +14,21 @@ use crate::{
 
 /// What each pool could launch. A pool whose catalogue is out of date goes by its last known sizes.
 /// `plan` is the last plan, which knows how much memory each type really gives to jobs.
-pub fn pool_shapes(config: &Config, catalogues: &[Read<Catalogue>], plan: Option<&PlanState>) -> Vec<PoolShapes> {
+pub fn pool_shapes(
+    config: &Config,
+    catalogues: &[Read<Catalogue>],
+    plan: Option<&PlanState>,
+) -> Vec<PoolShapes> {
     let pools = config.pools.iter().map(|(id, pool)| {
         let listings = catalogue_of(id, catalogues).into_iter().flat_map(|it| &it.stock.listings);
         let learnt = plan.and_then(|plan| plan.usable_memory_mib.get(id));
         let size = |listing: &Listing| {
             let seen = learnt.and_then(|by_type| by_type.get(&listing.offer.instance_type));
-            config.usable_size(id, &listing.size, seen.copied().filter(|_| config.scheduler.has_placeholders()))
+            config.usable_size(
+                id,
+                &listing.size,
+                seen.copied().filter(|_| config.scheduler.has_placeholders()),
+            )
         };
         // Most instance types have two, and only EC2 tells us.
         let threads = listings.clone().map(|listing| listing.threads_per_core.unwrap_or(2));

@@ -6,7 +6,10 @@
 //! the scheduler's part.
 
 use crate::{
-    config::{Config, Machines, boot_settings::{self, Occasion}},
+    config::{
+        Config, Machines,
+        boot_settings::{self, Occasion},
+    },
     model::HeadInfo,
     units::{Digest, PoolId, Resources},
 };
@@ -66,9 +69,10 @@ step() {{ echo \"== $1\"; }}
     )
 }
 
-/// Joins scripts of ours without their comments and blank lines. EC2 takes 16 KiB of user data, and
-/// half of that is the user's.
+/// Joins scripts of ours without their comments and blank lines, and with a space for each level of
+/// indentation. EC2 takes 16 KiB of user data, and half of that is the user's.
 fn without_comments(scripts: &[&str]) -> String {
     let lines = scripts.iter().flat_map(|script| script.split_inclusive('\n'));
-    lines.filter(|line| line.trim_start().starts_with(|first| first != '#')).collect()
+    let code = lines.filter(|line| line.trim_start().starts_with(|first| first != '#'));
+    code.map(|line| &line[(line.len() - line.trim_start_matches(' ').len()) / 4 * 3..]).collect()
 }

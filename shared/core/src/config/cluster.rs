@@ -83,9 +83,15 @@ impl Config {
     ///
     /// The kernel always keeps a few percent of the memory that the cloud advertises. Where jobs
     /// are taken or refused by this size, one that asks for all of it must be refused.
-    pub(crate) fn usable_size(&self, pool: &PoolId, advertised: &Resources, seen: Option<Amount>) -> Resources {
+    pub(crate) fn usable_size(
+        &self,
+        pool: &PoolId,
+        advertised: &Resources,
+        seen: Option<Amount>,
+    ) -> Resources {
         let is_stated = |pool: &Pool| pool.resources.memory_mib > Amount::ZERO;
-        let is_guessed = self.scheduler.has_placeholders() && !self.pools.get(pool).is_some_and(is_stated);
+        let is_guessed =
+            self.scheduler.has_placeholders() && !self.pools.get(pool).is_some_and(is_stated);
         let all = advertised.memory_mib;
         let at_most = if is_guessed { Amount::whole(all.floor() * 98 / 100) } else { all };
         let mut size = advertised.clone();

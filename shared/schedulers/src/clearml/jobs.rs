@@ -45,7 +45,7 @@ impl ClearMl {
         id: &str,
         served: &BTreeSet<String>,
     ) -> Result<Vec<JobPart>, Unknown> {
-        let one = |state| vec![JobPart { count: 1, state }];
+        let one = |state| vec![JobPart::new(1, state)];
         let queues = self.api.queues(&mut vec![]).await?;
         match queues.iter().find(|queue| queue.tasks().any(|task| task == id)) {
             Some(queue) if served.contains(&queue.name) => {

@@ -19,7 +19,8 @@ pub(super) fn names(list: &str) -> impl Iterator<Item = String> {
 }
 
 fn expand(item: &str) -> Vec<String> {
-    let brackets = item.split_once('[').and_then(|(start, rest)| Some((start, rest.split_once(']')?)));
+    let brackets =
+        item.split_once('[').and_then(|(start, rest)| Some((start, rest.split_once(']')?)));
     let Some((start, (ranges, end))) = brackets else { return vec![item.to_owned()] };
     let ends = expand(end);
     let numbers = ranges.split(',').filter_map(|range| {
@@ -27,9 +28,9 @@ fn expand(item: &str) -> Vec<String> {
         let width = first.len().min(20);
         Some((first.parse::<u64>().ok()?..=last.parse().ok()?).map(move |n| format!("{n:0width$}")))
     });
-    let names = numbers.flatten().flat_map(|number| {
-        ends.iter().map(move |end| format!("{start}{number}{end}"))
-    });
+    let names = numbers
+        .flatten()
+        .flat_map(|number| ends.iter().map(move |end| format!("{start}{number}{end}")));
     if ends.is_empty() { vec![] } else { names.take(MOST_NAMES).collect() }
 }
 
@@ -38,7 +39,10 @@ mod tests {
     #[test]
     fn a_list_is_expanded_with_its_zeros() {
         let names = |list| super::names(list).collect::<Vec<_>>().join(" ");
-        assert_eq!(names("a,i-0c[08-10,7],r[1-2]n[3,4]"), "a i-0c08 i-0c09 i-0c10 i-0c7 r1n3 r1n4 r2n3 r2n4");
+        assert_eq!(
+            names("a,i-0c[08-10,7],r[1-2]n[3,4]"),
+            "a i-0c08 i-0c09 i-0c10 i-0c7 r1n3 r1n4 r2n3 r2n4"
+        );
         assert_eq!(names(""), "");
         assert_eq!(super::names("n[0-99999999999]").count(), super::MOST_NAMES);
     }

@@ -10,7 +10,13 @@ use headcount_core::{
 };
 use jiff::Timestamp;
 
-use super::{gres, hostlist, limits::Limits, reservations::Reservations, shape::{self, Cluster}, squeue::Row};
+use super::{
+    gres, hostlist,
+    limits::Limits,
+    reservations::Reservations,
+    shape::{self, Cluster},
+    squeue::Row,
+};
 use crate::{
     asked_job::AskedJob,
     waiting::{Limit, WaitingJobs, parse_task_ranges},
@@ -191,7 +197,8 @@ impl<'a> Sorter<'a> {
         // Until a throttle is reached, Slurm shows every task of the array as waiting for a node.
         // So we have to apply the throttle ourselves.
         let started = self.started.entry(row.array_id).or_default();
-        let throttle = throttle.parse().map(|most: u32| Limit::of_array(most.saturating_sub(*started)));
+        let throttle =
+            throttle.parse().map(|most: u32| Limit::of_array(most.saturating_sub(*started)));
         let limits = throttle.into_iter().chain(self.limits.tightest(&charges));
         let licences = gres::parse(row.licences);
         let admitted = self.jobs.admit(Job { id, count, shape }, limits, &licences, asked);
@@ -244,7 +251,7 @@ mod tests {
         reason: &str,
     ) -> String {
         format!(
-            "{id}|{tasks}|{state}|batch|1|1|1|1|1|500M|cpu=1,mem=500M,node=1|N/A|N/A|N/A|N/A|OK||\
+            "{id}|{tasks}|{state}|batch|1|1|1|1|500M|cpu=1,mem=500M,node=1|N/A|N/A|N/A|N/A|OK||\
              {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|0|||*|*|*|0|||||1:00|root|||{reason}|(null)|a|b|\n"
         )
     }
@@ -270,8 +277,7 @@ mod tests {
             line(6, "N/A", "PENDING", "N/A", 0, "Dependency"),
             line(7, "N/A", "PENDING", "900", 0, "SomethingNew, with detail"),
         ];
-        let view = sort(&listing.concat(), AskedJob::default())
-            .into_view(View::default());
+        let view = sort(&listing.concat(), AskedJob::default()).into_view(View::default());
         assert_eq!(view.jobs.iter().map(|job| &job.id).collect::<Vec<_>>(), ["1", "2", "3", "4"]);
         assert_eq!(
             view.blocked.keys().collect::<Vec<_>>(),
@@ -298,8 +304,7 @@ mod tests {
             "7|broken\n".to_owned(),
         ]
         .concat();
-        let parts =
-            |id| sort(&listing, AskedJob::parse(id, '_')).into_asked_parts();
+        let parts = |id| sort(&listing, AskedJob::parse(id, '_')).into_asked_parts();
         let states = |id| -> Vec<_> { parts(id).into_iter().map(|part| part.state).collect() };
         let running = [JobState::Running { hosts: vec!["a".into(), "b[1,3]".into()] }];
         assert_eq!([states("9_1"), states("109")[..1].to_vec()], [running.clone(), running]);
@@ -322,7 +327,7 @@ mod tests {
 
         #[test]
         fn no_text_in_any_column_panics(
-            column in 0..41_usize,
+            column in 0..40_usize,
             text in r"[0-9a-cGKé,:%=&|()\[\]*.-]{0,24}|\PC{0,12}",
         ) {
             let line = line(1, "1-9%2", "PENDING", "900", 0, "None");

@@ -69,7 +69,8 @@ impl<'a> Limits<'a> {
         let mut limits = Self::default();
         for line in output.lines() {
             let value = |key| {
-                let text = line.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='));
+                let text =
+                    line.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='));
                 text.map(without_id)
             };
             let mut scope = match (value("QOS"), value("Account")) {
@@ -77,15 +78,21 @@ impl<'a> Limits<'a> {
                 (None, Some(account)) => {
                     let parent = value("ParentAccount").filter(|it| !it.is_empty());
                     limits.parents.extend(parent.map(|parent| (account, parent)));
-                    let [user, partition] = ["UserName", "Partition"].map(|it| value(it).unwrap_or(""));
+                    let [user, partition] =
+                        ["UserName", "Partition"].map(|it| value(it).unwrap_or(""));
                     Scope::Association { account, user, partition }
                 }
                 _ => continue,
             };
             for mut word in line.split(' ') {
                 // After a QOS's own limits come its accounts and users: `lab={MaxJobsPA=…}`.
-                if let (Scope::Qos { name, .. }, Some((who, rest))) = (scope, word.split_once("={")) {
-                    let (account, user) = if rest.starts_with("MaxJobsPA") { (who, "") } else { ("", without_id(who)) };
+                if let (Scope::Qos { name, .. }, Some((who, rest))) = (scope, word.split_once("={"))
+                {
+                    let (account, user) = if rest.starts_with("MaxJobsPA") {
+                        (who, "")
+                    } else {
+                        ("", without_id(who))
+                    };
                     (scope, word) = (Scope::Qos { name, account, user }, rest);
                 }
                 limits.counters.entry(scope).or_default().extend(counters(word));
@@ -119,7 +126,9 @@ impl<'a> Limits<'a> {
         }
         // A QOS's limit replaces the associations' limit of the same kind.
         let is_replaced = |(name, resource): Key<'_>| {
-            set.iter().any(|(_, other, _)| other.0.trim_end_matches(['P', 'U', 'A']) == name && other.1 == resource)
+            set.iter().any(|(_, other, _)| {
+                other.0.trim_end_matches(['P', 'U', 'A']) == name && other.1 == resource
+            })
         };
         let mut own = self.set_in(self.associations(row));
         own.retain(|(_, key, _)| !is_replaced(*key));
@@ -159,25 +168,39 @@ impl<'a> Limits<'a> {
     /// The job's own association, and then each account above it.
     fn associations(&self, row: &Row<'a>) -> impl Iterator<Item = Scope<'a>> {
         let Row { account, user, .. } = *row;
-        let own = [row.partitions, ""].map(|partition| Scope::Association { account, user, partition });
+        let own =
+            [row.partitions, ""].map(|partition| Scope::Association { account, user, partition });
         let own = own.into_iter().find(|scope| self.counters.contains_key(scope));
         let above = std::iter::successors(Some(account), |it| self.parents.get(it).copied());
         let above = above.take(self.parents.len() + 1);
-        own.into_iter().chain(above.map(|account| Scope::Association { account, user: "", partition: "" }))
+        own.into_iter().chain(above.map(|account| Scope::Association {
+            account,
+            user: "",
+            partition: "",
+        }))
     }
 
     /// The limits that are set in these scopes. An account's `MaxJobs` is only its users' default.
-    fn set_in(&self, scopes: impl IntoIterator<Item = Scope<'a>>) -> Vec<(Scope<'a>, Key<'a>, Counter)> {
+    fn set_in(
+        &self,
+        scopes: impl IntoIterator<Item = Scope<'a>>,
+    ) -> Vec<(Scope<'a>, Key<'a>, Counter)> {
         let all = scopes.into_iter().flat_map(|scope| {
             let counters = self.counters.get(&scope).into_iter().flatten();
             counters.map(move |(key, counter)| (scope, *key, *counter))
         });
-        all.filter(|it| !matches!(it, (Scope::Association { user: "", .. }, ("MaxJobs", _), _))).collect()
+        all.filter(|it| !matches!(it, (Scope::Association { user: "", .. }, ("MaxJobs", _), _)))
+            .collect()
     }
 }
 
 /// What one copy of the job counts as under this limit, or `None` if that is nothing or unknown.
-fn taken(row: &Row<'_>, shape: &Shape, (name, resource): Key<'_>, largest: Option<&Resources>) -> Option<Amount> {
+fn taken(
+    row: &Row<'_>,
+    shape: &Shape,
+    (name, resource): Key<'_>,
+    largest: Option<&Resources>,
+) -> Option<Amount> {
     let amount = match resource {
         "" => Amount::whole(1),
         // Jobs that share a node count it once between them.
@@ -187,7 +210,8 @@ fn taken(row: &Row<'_>, shape: &Shape, (name, resource): Key<'_>, largest: Optio
         }
         _ => Amount::whole(row.total(resource)?),
     };
-    let minutes = if name.contains("RunMins") { (row.seconds()? / 60).try_into().ok()? } else { 1 };
+    let minutes =
+        if name.contains("RunMins") { (row.seconds()? / 60).try_into().ok()? } else { 1 };
     Some(amount.times(minutes))
 }
 

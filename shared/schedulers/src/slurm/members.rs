@@ -54,8 +54,10 @@ impl Slurm {
             return Ok(());
         }
         // This comes first, because a requeued job no longer says where it ran.
-        let running =
-            self.shell.run(&["squeue", "--all", "-h", "-t", "running,suspended,stopped", "-o", "%A %N"]).await?;
+        let running = self
+            .shell
+            .run(&["squeue", "--all", "-h", "-t", "running,suspended,stopped", "-o", "%A %N"])
+            .await?;
         let reason = format!("reason={OUR_REASON} machine is gone");
         let downed = self.scontrol("update", names, &["state=down", &reason]).await;
         // Slurm delays a requeued job for two minutes, in case it returns to a node that still

@@ -79,14 +79,20 @@ impl Slurm {
     }
 
     /// Returns a view of the nodes alone, and the jobs of all users, sorted.
-    async fn read(&self, members: &[Member], asked: AskedJob<'_>) -> Result<(View, WaitingJobs), Unknown> {
+    async fn read(
+        &self,
+        members: &[Member],
+        asked: AskedJob<'_>,
+    ) -> Result<(View, WaitingJobs), Unknown> {
         let policy = self.policy(false).await?;
         let nodes = self.list_nodes("--details").await?;
         let mut view = nodes::view(nodes, &self.cluster_feature, members);
         // Jobs are read after nodes, so that one that starts in between is not counted twice.
         // `-S -p,i` sorts them by falling priority and then by id.
-        let listing =
-            self.shell.run(&["squeue", "--all", "-h", "-S", "-p,i", "-O", &squeue::format()]).await?;
+        let listing = self
+            .shell
+            .run(&["squeue", "--all", "-h", "-S", "-p,i", "-O", &squeue::format()])
+            .await?;
         for name in jobs::nodes_of_suspended(&listing) {
             view.hosts.entry(name.into()).and_modify(|host| host.busy = true);
         }

@@ -125,7 +125,9 @@ impl SlurmNode {
     fn hold(&self) -> Option<Hold> {
         let reason = self.reason.rsplit_once(" [").map_or(&*self.reason, |(reason, _)| reason);
         let is_fault = FAULTS.iter().any(|fault| reason.starts_with(fault));
-        let is_held = self.state() == HostState::Held && !reason.is_empty() && !reason.starts_with(OUR_REASON);
+        let is_held = self.state() == HostState::Held
+            && !reason.is_empty()
+            && !reason.starts_with(OUR_REASON);
         is_held.then(|| Hold { reason: reason.to_owned(), is_fault })
     }
 

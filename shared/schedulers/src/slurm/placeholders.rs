@@ -52,7 +52,7 @@ impl Slurm {
     /// Creates the missing placeholders and deletes the outdated ones. If `slurm.conf` keeps them
     /// from working, the error says what to change there.
     pub(super) async fn sync_placeholders(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
-                let is_ours = |node: &SlurmNode| node.has_feature(&self.cluster_feature);
+        let is_ours = |node: &SlurmNode| node.has_feature(&self.cluster_feature);
         let is_placeholder = |node: &SlurmNode| node.is_placeholder() && is_ours(node);
         let mut nodes = self.list_nodes("--future").await?;
         let real: u64 = pools.iter().map(|pool| u64::from(pool.max_nodes)).sum();
@@ -117,10 +117,17 @@ impl Slurm {
 
     /// Gives placeholders their models of GPU again. `scontrol reconfigure` takes those from them,
     /// and Slurm then refuses every job that names one.
-    async fn restore_gres(&self, set: &PlaceholderSet<'_>, nodes: &[SlurmNode]) -> Result<(), Unknown> {
+    async fn restore_gres(
+        &self,
+        set: &PlaceholderSet<'_>,
+        nodes: &[SlurmNode],
+    ) -> Result<(), Unknown> {
         let lacks_some = |node: &&SlurmNode| {
             node.name.starts_with(&set.name_prefix)
-                && set.size.named().any(|(name, amount)| node.total.get(name).floor() < amount.floor())
+                && set
+                    .size
+                    .named()
+                    .any(|(name, amount)| node.total.get(name).floor() < amount.floor())
         };
         let names: Vec<_> = nodes.iter().filter(lacks_some).map(|it| it.name.as_str()).collect();
         self.scontrol("update", &names, &[&format!("gres={}", slurm::gres(set.size))]).await
@@ -144,7 +151,8 @@ impl Slurm {
                 format!("features={features}"),
             ];
             if has_topology {
-                let threads = Some(pool.threads_per_core.into()).filter(|it| cpus.is_multiple_of(*it));
+                let threads =
+                    Some(pool.threads_per_core.into()).filter(|it| cpus.is_multiple_of(*it));
                 let threads = threads.unwrap_or(1).max(1);
                 settings.push("sockets=1".to_owned());
                 settings.push(format!("corespersocket={}", cpus / threads));

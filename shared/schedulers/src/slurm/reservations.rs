@@ -27,7 +27,8 @@ impl<'a> Reservations<'a> {
         let all = Conf::of_records(output, "ReservationName").into_iter().filter_map(|it| {
             let is_whole = it.has("Flags", "ALL_NODES");
             // With `MaxStartDelay`, a job that agrees to be ended in time may still start.
-            let blocks = (is_whole || it.has("Flags", "PART_NODES")) && it.get("MaxStartDelay").is_none();
+            let blocks =
+                (is_whole || it.has("Flags", "PART_NODES")) && it.get("MaxStartDelay").is_none();
             blocks.then_some(Reservation {
                 name: it.get("ReservationName")?,
                 partition: it.get("PartitionName").filter(|_| !is_whole),

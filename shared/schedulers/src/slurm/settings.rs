@@ -279,7 +279,15 @@ mod tests {
     fn pool(id: &str, max_nodes: u32, resources: &[(&str, u64)]) -> PoolShapes {
         let size = resources.iter().map(|&(name, amount)| (name, Amount::whole(amount))).collect();
         let (queues, sizes) = (vec!["batch".into()], vec![size]);
-        PoolShapes { id: id.into(), queues, features: vec![], max_nodes, sizes, threads_per_core: 2, disk_gib: None }
+        PoolShapes {
+            id: id.into(),
+            queues,
+            features: vec![],
+            max_nodes,
+            sizes,
+            threads_per_core: 2,
+            disk_gib: None,
+        }
     }
 
     /// The quoted lines of each finding, after a `?` if they are only advice. `changes` override
@@ -352,8 +360,8 @@ mod tests {
             lines_for(&pools, "GresTypes = gpu,fpga", "other"),
             "NodeSet=a Feature=a + PartitionName=batch Nodes=a"
         );
-        let room = [27, 28, 33].map(|count| lines(&format!("MaxNodeCount = {count}"), ""));
-        assert_eq!(room, ["MaxNodeCount=33", "?MaxNodeCount=33", ""]);
+        let room = [27, 28, 48].map(|count| lines(&format!("MaxNodeCount = {count}"), ""));
+        assert_eq!(room, ["MaxNodeCount=48", "?MaxNodeCount=48", ""]);
     }
 
     #[test]

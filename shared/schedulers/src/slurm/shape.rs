@@ -32,7 +32,8 @@ impl<'a> Cluster<'a> {
     /// The pools that have the shape's partition and features.
     pub(super) fn pools_for(self, shape: &Shape) -> impl Iterator<Item = &'a PoolShapes> {
         self.pools.iter().filter(|pool| {
-            let has = |name: &str| name == pool.id.as_str() || pool.features.iter().any(|it| it == name);
+            let has =
+                |name: &str| name == pool.id.as_str() || pool.features.iter().any(|it| it == name);
             shape.admits(&pool.queues, has) && !shape.placement.excluded_pools.contains(&pool.id)
         })
     }
@@ -54,7 +55,8 @@ pub(super) fn of(row: &Row<'_>, cluster: Cluster<'_>) -> Option<Shape> {
     // On a node that has told Slurm of its threads, a job gets whole cores.
     let threads = cluster.pools_for(&shape).map(|pool| pool.threads_per_core).max();
     let threads = threads.filter(|_| shape.placement.needs_topology).unwrap_or(1);
-    let least_cpus = number(row.sockets).unwrap_or(1).saturating_mul(number(row.cores).unwrap_or(1));
+    let least_cpus =
+        number(row.sockets).unwrap_or(1).saturating_mul(number(row.cores).unwrap_or(1));
     if least_cpus > 1 {
         shape.placement.least_host.cpus = Amount::whole(least_cpus.into()).times(threads);
     }
@@ -92,7 +94,10 @@ fn placement(row: &Row<'_>, cluster: Cluster<'_>) -> Placement {
         excluded_hosts: excluded.filter(|name| cluster.hosts.contains(name.as_str())).collect(),
         excluded_pools: cluster.pools.iter().filter(falls_short).map(|it| it.id.clone()).collect(),
         // Other nodes show each CPU as a socket with one core and one thread.
-        needs_topology: [row.threads, row.cores, row.tasks_per_socket].map(number).into_iter().any(|it| it > Some(1)),
+        needs_topology: [row.threads, row.cores, row.tasks_per_socket]
+            .map(number)
+            .into_iter()
+            .any(|it| it > Some(1)),
         max_cpus_per_host: cluster.policy.max_cpus_per_node(row.partitions),
         owner: row.is_exclusive_to_user().then(|| row.user.to_owned()),
         ..Placement::default()
@@ -117,7 +122,8 @@ impl Needs {
         let tasks = tasks.max(asked_hosts);
         let mut per_task = devices(row.gres_per_task);
         let mut per_host = devices(row.gres_per_node);
-        per_host.extend(devices(row.gres_per_socket).times(number(row.sockets).unwrap_or(1)).iter());
+        per_host
+            .extend(devices(row.gres_per_socket).times(number(row.sockets).unwrap_or(1)).iter());
         let mut per_job = devices(row.gres_per_job);
 
         // Each node of a job with `--gpus` gets at least one of them.
@@ -146,7 +152,8 @@ impl Needs {
             if number(row.threads) == Some(1) {
                 part.cpus = part.cpus.times(threads);
             } else if number(row.tasks_per_core) == Some(1) {
-                part.cpus = Amount::whole(part.cpus.floor().next_multiple_of(threads.max(1).into()));
+                part.cpus =
+                    Amount::whole(part.cpus.floor().next_multiple_of(threads.max(1).into()));
             }
         }
         if let Memory::PerNode(mib) = memory {
@@ -170,7 +177,8 @@ enum Memory {
 impl Memory {
     fn of(row: &Row<'_>, policy: &Policy, cpus: u32) -> Self {
         let per_gpu = gres::parse(row.memory_per_gres).gpus;
-        let (least, total) = (parse_mib(row.min_memory).unwrap_or(0), row.total("mem").unwrap_or(0));
+        let (least, total) =
+            (parse_mib(row.min_memory).unwrap_or(0), row.total("mem").unwrap_or(0));
         // `MinMemory` doesn't say what it is for. The job's total shows that, unless it has one CPU
         // on each node. Then only the default is taken to be for each CPU.
         let is_per_cpu = if row.total("node").unwrap_or(1) < cpus.into() {

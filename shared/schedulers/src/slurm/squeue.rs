@@ -49,8 +49,6 @@ columns! {
     tasks: "NumTasks",
     /// The fewest CPUs that it needs on each node.
     cpus_per_node: "MinCpus",
-    /// The CPUs of each process (`-c`).
-    cpus_per_task: "cpus-per-task",
     /// The memory for each node or for each CPU. The column doesn't say which.
     min_memory: "MinMemory",
     /// The whole job's request, such as `cpu=4,mem=2G,node=1`. TRES, for trackable resources, is

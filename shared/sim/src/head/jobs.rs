@@ -9,6 +9,8 @@ use headcount_core::{
 };
 use jiff::Timestamp;
 
+use super::Host;
+
 /// The description of a job, of which any number of copies can be submitted.
 #[derive(Clone, Debug)]
 pub struct Work {
@@ -19,6 +21,8 @@ pub struct Work {
     /// Whether the scheduler shows it as runnable but never starts it, as happens under a quota
     /// that headcount can't see.
     pub stuck: bool,
+    /// Whether the scheduler would start it on a host, by some rule that headcount can't see.
+    pub suits: Option<fn(&Host) -> bool>,
 }
 
 impl Work {
@@ -26,7 +30,7 @@ impl Work {
     pub fn cpus(cpus: u64) -> Self {
         let shape =
             Shape { queues: ["batch".to_owned()].into(), ..Shape::of(Resources::new(cpus, 0, 0)) };
-        Self { shape, lasts: Duration::hours(1), stuck: false }
+        Self { shape, lasts: Duration::hours(1), stuck: false, suits: None }
     }
 
     /// Describes a job that needs this many whole nodes at once for an hour, in the queue `batch`.

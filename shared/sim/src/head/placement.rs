@@ -1,20 +1,20 @@
 //! Places jobs on hosts, and takes them off again. Given what a job needs, this returns the hosts
 //! that have room for it. When a job is cancelled or loses a host, this frees what it held.
 
-use headcount_core::{
-    model::{Shape, Spread},
-    units::NodeId,
-};
+use headcount_core::{model::Spread, units::NodeId};
 use jiff::Timestamp;
 
-use super::{Head, Job};
+use super::{Head, Host, Job, Work};
 
 impl Head {
     /// Picks a host for each rank, filling the hosts in order of their ids. Returns `None` unless
     /// every rank fits.
-    pub(crate) fn find_room(&self, shape: &Shape) -> Option<Vec<NodeId>> {
+    pub(crate) fn find_room(&self, work: &Work) -> Option<Vec<NodeId>> {
+        let shape = &work.shape;
+        let may_use =
+            |host: &Host| host.accepts(shape) && work.suits.is_none_or(|suits| suits(host));
         let mut picked = vec![];
-        for (id, host) in self.hosts.iter().filter(|(_, host)| host.accepts(shape)) {
+        for (id, host) in self.hosts.iter().filter(|(_, host)| may_use(host)) {
             let holds = host.free().holds(&shape.each).min(shape.ranks);
             let ranks = match shape.spread {
                 Spread::Distinct => holds.min(1),

@@ -64,11 +64,18 @@ pub fn stock(pool: &Pool) -> Result<Stock, String> {
             bundled::machine_type(name.as_str()).ok_or(format!("there is no type {name}"))?;
         for id in machines.subnets() {
             let subnet = subnet(id.as_str()).ok_or(format!("there is no subnet {id}"))?;
-            listings.extend(pool.capacity_type.iter().map(|&capacity_type| Listing {
-                offer: subnet.offer(machine, capacity_type),
-                size: machine.size(pool.aws.as_ref().and_then(|aws| aws.threads_per_core)),
-                threads_per_core: (pool.aws.as_ref().and_then(|aws| aws.threads_per_core)).map_or(machine.threads_per_core, |most| machine.threads_per_core.min(most.into())).try_into().ok(),
-                price_per_hour: Some(machine.price(capacity_type, subnet.zone)),
+            listings.extend(pool.capacity_type.iter().map(|&capacity_type| {
+                Listing {
+                    offer: subnet.offer(machine, capacity_type),
+                    size: machine.size(pool.aws.as_ref().and_then(|aws| aws.threads_per_core)),
+                    threads_per_core: (pool.aws.as_ref().and_then(|aws| aws.threads_per_core))
+                        .map_or(machine.threads_per_core, |most| {
+                            machine.threads_per_core.min(most.into())
+                        })
+                        .try_into()
+                        .ok(),
+                    price_per_hour: Some(machine.price(capacity_type, subnet.zone)),
+                }
             }));
         }
     }

@@ -71,7 +71,7 @@ impl World {
                 continue;
             }
             let (id, shape) = (*id, work.shape.clone());
-            let Some(picked) = self.head.find_room(&shape) else {
+            let Some(picked) = self.head.find_room(work) else {
                 no_room.push(shape);
                 continue;
             };

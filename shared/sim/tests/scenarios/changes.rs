@@ -174,7 +174,7 @@ fn learnt_memory_goes_with_the_settings_that_it_was_learnt_under() {
 fn a_protection_that_races_a_release_either_holds_or_is_refused() {
     let stops = "on_idle: stop, stopped_timeout: 2m";
     for (settings, is_near) in [("", State::Running), (stops, State::Stopped)] {
-        let outcomes = (0..240).step_by(3).map(|seconds| {
+        let outcomes = (0..240).step_by(3).chain([600]).map(|seconds| {
             let mut scenario =
                 cluster(&format!("cpu: {{max_nodes: 1, idle_timeout: 1m, {settings}}}"));
             scenario = scenario.with_busy_nodes(1, "1m");

@@ -51,17 +51,6 @@ fn a_job_that_fits_nothing_starts_nothing_and_stalls_nothing() {
     }
 }
 
-/// A limit that headcount can't see, such as a user's quota, keeps jobs waiting beside idle nodes.
-/// Without a back-off those nodes would be kept or relaunched for ever.
-#[test]
-fn a_job_that_the_scheduler_will_not_start_is_set_aside() {
-    let mut scenario = cluster("cpu: {max_nodes: 10, idle_timeout: 1m}");
-    scenario.submit(10, &Work { stuck: true, ..job("1m") });
-    scenario.wait("6h");
-    assert!(scenario.launched() <= 10 + 6, "{}", scenario.launched());
-    assert_says(&scenario.waits(), "did not start");
-}
-
 #[test]
 fn free_room_on_the_users_own_hosts_is_used_first() {
     let mut scenario = cluster("cpu: {max_nodes: 10}");

@@ -38,7 +38,8 @@ impl<'a> PoolView<'a> {
     pub(in crate::plan) fn admits(&self, shape: &Shape) -> bool {
         let features = &self.settings.features;
         let has = |name: &str| name == self.id.as_str() || features.iter().any(|it| it == name);
-        shape.admits(&self.settings.queues, has) && !shape.placement.excluded_pools.contains(self.id)
+        shape.admits(&self.settings.queues, has)
+            && !shape.placement.excluded_pools.contains(self.id)
     }
 
     /// Whether the pool's current settings could have launched this machine.

@@ -115,7 +115,8 @@ impl<'a> Request<'a> {
 
     /// How many units go into `free`, on a host that has so many CPUs in use.
     fn units_beside(&self, in_use: Amount, free: &Resources) -> u32 {
-        let under_quota = |most: u32| Amount::whole(most.into()).minus(in_use).holds(self.each.cpus);
+        let under_quota =
+            |most: u32| Amount::whole(most.into()).minus(in_use).holds(self.each.cpus);
         let quota = self.shape.placement.max_cpus_per_host.map_or(u32::MAX, under_quota);
         free.holds(&self.each).min(self.most_per_host).min(quota)
     }

@@ -108,7 +108,13 @@ impl<'a> Slot<'a> {
 
     /// The same slot, with the jobs and the free room that the scheduler reports for its host.
     pub(super) fn with_host(self, host: &Host) -> Self {
-        Self { usage: Usage::of_host(host.busy), free: host.free.clone(), owner: host.owner.clone(), lacks_topology: !host.has_topology, ..self }
+        Self {
+            usage: Usage::of_host(host.busy),
+            free: host.free.clone(),
+            owner: host.owner.clone(),
+            lacks_topology: !host.has_topology,
+            ..self
+        }
     }
 
     /// Whether it holds no job, running or planned, and is there to be used.

@@ -43,8 +43,10 @@ impl World {
             });
         drop(pools);
         let wants_memory = work.shape.each.memory_mib > Amount::ZERO;
-        let tries =
-            1 + u32::from(machines_differ) + u32::from(wants_memory) + u32::from(work.stuck) * 4;
+        let tries = 1
+            + u32::from(machines_differ)
+            + u32::from(wants_memory)
+            + u32::from(work.stuck || work.suits.is_some()) * 8;
         self.checker.justified_machines += copies * work.shape.ranks * tries;
         self.checker.last_demand_at = self.now;
     }

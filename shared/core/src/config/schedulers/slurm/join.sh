@@ -41,11 +41,10 @@ meet_peers() {
 # Slurm gives out whole cores once it knows of threads, which would halve the one-CPU jobs that a
 # node holds. So only a node that was launched for a job which asks about them tells it.
 hardware() {
-    local threads
     if [ -n "${HEADCOUNT_TOPOLOGY:-}" ]; then
-        threads=$(LC_ALL=C lscpu | awk '/^ *Thread/ { print $NF; exit }')
+        threads=$(LC_ALL=C lscpu | awk '/^ *Thread/ { print $NF }')
         ((threads && HEADCOUNT_CPUS % threads == 0)) || threads=1
-        printf ' Sockets=1 CoresPerSocket=%s ThreadsPerCore=%s' $((HEADCOUNT_CPUS / threads)) "$threads"
+        echo -n " Sockets=1 CoresPerSocket=$((HEADCOUNT_CPUS / threads)) ThreadsPerCore=$threads"
     fi
     # Slurm drains a node that claims more than it has, and df rounds up.
     df -Pm "${HEADCOUNT_SCRATCH:-}" 2>/dev/null | awk 'NR == 2 && $2 { printf " TmpDisk=%d", $2 * 0.99 }'

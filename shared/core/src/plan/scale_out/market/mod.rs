@@ -132,7 +132,8 @@ impl<'a> Market<'a> {
                     rank: (Reverse(view.settings.priority), preference),
                     advertised: &first.size,
                     usable: usable_size(
- cx,                        &feedback.usable_memory,
+                        cx,
+                        &feedback.usable_memory,
                         pool,
                         &first.offer.instance_type,
                         &first.size,
@@ -252,7 +253,14 @@ impl<'a> Market<'a> {
         let most = self.choices[quote.choice].most_per_launch;
         for bought in (0..nodes).step_by(most as usize) {
             let count = (nodes - bought).min(most);
-            slots.extend(self.purchase(quote.choice, listings.clone(), count, nodes > 1, request, caps));
+            slots.extend(self.purchase(
+                quote.choice,
+                listings.clone(),
+                count,
+                nodes > 1,
+                request,
+                caps,
+            ));
         }
         Ok(slots)
     }
@@ -396,7 +404,16 @@ impl<'a> Market<'a> {
             {
                 last.count += count;
             }
-            _ => self.purchases.push(Purchase { pool, stock, size, offers, price, count, whole, topology }),
+            _ => self.purchases.push(Purchase {
+                pool,
+                stock,
+                size,
+                offers,
+                price,
+                count,
+                whole,
+                topology,
+            }),
         }
         let slot = Slot::idle(Tier::New, Origin::Purchase, pool, usable.clone());
         vec![Slot { lacks_topology: !topology, ..slot }; count as usize]
