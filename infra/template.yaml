@@ -484,6 +484,7 @@ Resources:
               - Effect: Allow
                 Action:
                   - ec2:DescribeInstances
+                  - ec2:DescribeInstanceStatus
                   - ec2:DescribeImages
                   - ec2:DescribeInstanceTypeOfferings
                   - ec2:DescribeInstanceTypes

@@ -21,7 +21,11 @@ pub(crate) fn node_reason(node: &Node, report: &Report, now: Timestamp) -> Strin
     let Some(seen) = report.hosts.get(node.id()) else { return reason };
     let elapsed = |since| Duration::between(since, now).rough();
     let activity = match (&seen.host, seen.unreachable_since, seen.idle_since) {
-        (Some(host), ..) if host.state == HostState::Held => "on hold in the scheduler".to_owned(),
+        (Some(host), ..) if host.state == HostState::Held => {
+            let words = host.hold.as_ref().map(|hold| format!(" ({})", printable(&hold.reason)));
+            let kind = if host.fault().is_some() { "closed for a fault" } else { "on hold" };
+            format!("{kind} in the scheduler{}", words.unwrap_or_default())
+        }
         (_, Some(since), _) => format!("unreachable for {}", elapsed(since)),
         (.., Some(since)) => format!("idle for {}", elapsed(since)),
         _ => "running jobs".to_owned(),

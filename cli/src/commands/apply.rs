@@ -80,7 +80,14 @@ pub(super) fn describe_retirements(snapshot: Snapshot, config: &Config, now: Tim
     let snapshot = snapshot.with_config(config.clone(), now);
     let mut counts = BTreeMap::<_, u32>::new();
     for (node, reason) in unwanted_nodes(&snapshot, now) {
-        let at_once = if matches!(reason, Reason::Unhealthy | Reason::AgentSilent) {
+        let at_once = if reason == Reason::AgentSilent
+            || reason == Reason::Unhealthy
+                && snapshot
+                    .report
+                    .hosts
+                    .get(node.id())
+                    .is_some_and(|it| it.unreachable_since.is_some())
+        {
             " (at once, with any jobs)"
         } else {
             ""

@@ -66,6 +66,11 @@ pub(super) async fn set(cluster: &Cluster, fleet: Fleet, wait: bool) -> Result<(
     })?;
     if wait {
         wait_until_empty(cluster).await?;
+    } else if fleet == (Fleet::Stopped { force: false }) {
+        output::note(
+            "Only the agent can let a node go, so turning the head off now leaves nodes billed. \
+             `headcount stop --wait` returns when that is safe.",
+        );
     }
     Ok(())
 }

@@ -102,6 +102,26 @@ pub(super) fn describe(state: &mut State, query: &Query) -> Result<Xml, Refused>
     Ok(xml().list("reservationSet", reservations).optional("nextToken", token))
 }
 
+/// Answers `DescribeInstanceStatus`, which lists only running instances and has no filter for tags.
+pub(super) fn status_checks(state: &mut State, query: &Query) -> Result<Xml, Refused> {
+    let known = ["attached-ebs-status.status", "instance-status.status", "system-status.status"];
+    let filters = query.filters(&known)?;
+    if query.number::<usize>("MaxResults")?.is_some_and(|size| !(5..=1000).contains(&size)) {
+        return Err(invalid("MaxResults is from 5 to 1000"));
+    }
+    state.region.throttle(Action::Describe, 0, Timestamp::now())?;
+    let running = state.region.instances.values().filter(|it| it.state() == Life::Running);
+    let listed = running.filter_map(|instance| {
+        let own = if instance.impaired { "impaired" } else { "ok" };
+        let field = |name: &str| if name == known[1] { own } else { "ok" }.to_owned();
+        let status = xml()
+            .text("instanceId", &instance.id)
+            .child("instanceStatus", &xml().text("status", own));
+        filters.accept(&[].into(), field).then_some(status)
+    });
+    Ok(xml().list("instanceStatusSet", listed))
+}
+
 /// Answers `StopInstances` or `TerminateInstances`, as `how` says, or `StartInstances` if it is
 /// `None`.
 pub(super) fn change(state: &mut State, query: &Query, how: Option<End>) -> Result<Xml, Refused> {

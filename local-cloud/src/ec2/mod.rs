@@ -150,6 +150,7 @@ fn dispatch(state: &mut State, action: &str, query: &Query) -> Result<Xml, Refus
         "CreateFleet" => launch::create_fleet,
         "RunInstances" => launch::run_instances,
         "DescribeInstances" => instances::describe,
+        "DescribeInstanceStatus" => instances::status_checks,
         "StartInstances" => {
             |state: &mut State, query: &Query| instances::change(state, query, None)
         }

@@ -18,11 +18,12 @@ mod request;
 mod restart;
 mod secrets;
 mod settings;
+mod status_checks;
 mod stock;
 mod tags;
 mod template;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -105,6 +106,10 @@ impl Cloud for Ec2 {
 
     async fn look_up_secret(&self, pool: &Pool, secret: &Secret) -> Result<SecretState, Unknown> {
         Ok(self.secret_state(aws_settings(&pool.machines())?, secret).await?)
+    }
+
+    async fn impaired(&self) -> Result<BTreeMap<NodeId, String>, Unknown> {
+        Ok(self.failing_status_checks().await?)
     }
 
     async fn console(&self, node: &NodeId) -> Result<String, Unknown> {

@@ -147,6 +147,7 @@ impl<'a> Agent<'a> {
         // An adapter takes the host of a damaged node for one of the admin's own, whose room may
         // count for every queue.
         view.other_hosts.retain(|host| cache.damaged.iter().all(|item| item.key.id != host.name));
+        report::mark_faults(&mut view, config, nodes);
         let departed = view.departed.clone();
         problems.extend(view.problems.iter().cloned());
         let (last, is_unbroken) = self.reporter.last_report(viewed_at);

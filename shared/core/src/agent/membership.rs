@@ -156,7 +156,7 @@ fn drain(node: &Node, facts: &Facts<'_>) -> Step {
     let close = Step::to(Membership::Closed).and(Verb::Close);
     match facts.host {
         // An admin who has put a host on hold may be working on it.
-        Some(host) if host.state == HostState::Held && !overrides_hold => Step::unchanged(node),
+        Some(host) if host.is_held_by_admin() && !overrides_hold => Step::unchanged(node),
         Some(host) if host.state == HostState::Open => close,
         // A job can start between a view and the close, so only a view from a later pass than the
         // close shows that the host is idle. That goes for a host that looks closed or missing too.

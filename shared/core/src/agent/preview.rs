@@ -28,7 +28,8 @@ pub async fn preview(
         snapshot.ledger.as_deref(),
     ));
     let members: Vec<_> = snapshot.nodes.iter().map(|node| Member::of(node, config)).collect();
-    let view = scheduler.observe(&members).await?;
+    let mut view = scheduler.observe(&members).await?;
+    report::mark_faults(&mut view, config, &snapshot.nodes);
     snapshot.report = Arc::new(report::next_report(None, false, view, &snapshot.nodes, now));
     snapshot.heartbeat = Some(Arc::new(Heartbeat::vouching(now, now)));
     Ok(snapshot)

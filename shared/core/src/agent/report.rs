@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use crate::{
+    config::Config,
     model::{
         Demand, Host, HostState, Intent, Job, Membership, Node, Reason, Report, Sighting, State,
     },
@@ -20,6 +21,9 @@ use crate::{
 const MAX_SHAPES: usize = 1000;
 /// The most job ids that are kept for one shape.
 const MAX_JOB_IDS: usize = 10;
+
+/// The most characters that are kept of the reason for a hold.
+const MAX_REASON: usize = 200;
 
 /// Makes the report of a view that was taken at `now`.
 ///
@@ -56,6 +60,16 @@ pub(super) fn next_report(
         demand,
         floor: floor.map(|it| (it.shape, it.count)).collect(),
         blocked,
+    }
+}
+
+/// Marks as faults the holds whose reasons their pools list, and cuts long reasons short.
+pub(super) fn mark_faults(view: &mut View, config: &Config, nodes: &[Read<Node>]) {
+    for node in nodes {
+        if let Some(hold) = view.hosts.get_mut(node.id()).and_then(|host| host.hold.as_mut()) {
+            hold.is_fault |= config.is_unhealthy_reason(&node.machine.pool, &hold.reason);
+            hold.reason = hold.reason.chars().take(MAX_REASON).collect();
+        }
     }
 }
 
@@ -114,8 +128,10 @@ fn next_sighting(
     // A host that has taken a job was reachable at some time since the last view.
     let took_a_job = is_busy(&host) && earlier.is_some_and(|it| !is_busy(&it.host));
     let unreachable_since = if took_a_job { now } else { since(|it| it.unreachable_since) };
+    let has_fault = host.as_ref().is_some_and(|host| host.fault().is_some());
     Sighting {
         host,
+        faulty_since: has_fault.then(|| since(|it| it.faulty_since)),
         idle_since: is_idle.then(|| since(|it| it.idle_since)),
         unreachable_since: (!is_healthy).then_some(unreachable_since),
         reopening_since: (is_closed && is_wanted_again).then(|| since(|it| it.reopening_since)),

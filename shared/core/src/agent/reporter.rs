@@ -78,6 +78,7 @@ impl<'a> Reporter<'a> {
             problems: vec![],
             problems_since: vec![],
             head: found.as_ref().and_then(|it| it.head.clone()),
+            reads_format: Some(Heartbeat::READS_FORMAT),
         };
         let heartbeat =
             self.table.replace(found.as_ref(), heartbeat).await?.ok_or_else(write_conflict)?;
@@ -165,6 +166,7 @@ impl<'a> Reporter<'a> {
                 problems,
                 problems_since,
                 head,
+                reads_format: Some(Heartbeat::READS_FORMAT),
             };
             stored.heartbeat =
                 self.table.replace(Some(last), next).await?.ok_or_else(write_conflict)?;

@@ -69,10 +69,16 @@ step() {{ echo \"== $1\"; }}
     )
 }
 
-/// Joins scripts of ours without their comments and blank lines, and with a space for each level of
-/// indentation. EC2 takes 16 KiB of user data, and half of that is the user's.
+/// Joins scripts of ours without their comments and blank lines, and with no more indentation than
+/// Python needs. EC2 takes 16 KiB of user data, and half of that is the user's.
 fn without_comments(scripts: &[&str]) -> String {
     let lines = scripts.iter().flat_map(|script| script.split_inclusive('\n'));
     let code = lines.filter(|line| line.trim_start().starts_with(|first| first != '#'));
-    code.map(|line| &line[(line.len() - line.trim_start_matches(' ').len()) / 4 * 3..]).collect()
+    let mut in_python = false;
+    let shortened = code.map(|line| {
+        in_python ^= line.ends_with("<<'PYTHON'\n") || line == "PYTHON\n";
+        let indentation = line.len() - line.trim_start_matches(' ').len();
+        &line[if in_python { indentation / 4 * 3 } else { indentation }..]
+    });
+    shortened.collect()
 }

@@ -4,8 +4,13 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
+use wildmatch::WildMatch;
 
-use super::{clouds::Access, pool::Pool, schedulers::Scheduler};
+use super::{
+    clouds::Access,
+    pool::{Pool, is_node_health_check},
+    schedulers::Scheduler,
+};
 use crate::units::{Amount, ClusterName, Dollars, Duration, Limit, PoolId, Resources};
 
 /// The most nodes that a cluster may have. `docs/performance.md` says what lies beyond.
@@ -76,6 +81,18 @@ impl Config {
     /// A pool's `unhealthy_timeout`. A node can outlive its pool, and then gets the default.
     pub(crate) fn unhealthy_timeout(&self, pool: &PoolId) -> Duration {
         self.pools.get(pool).map_or(Duration::minutes(10), |pool| pool.unhealthy_timeout)
+    }
+
+    /// Whether a drain with this reason is a health check's, for a node of this pool.
+    pub(crate) fn is_unhealthy_reason(&self, pool: &PoolId, reason: &str) -> bool {
+        let mut patterns = self.pools.get(pool).into_iter().flat_map(|it| &it.unhealthy_reasons);
+        patterns.any(|pattern| WildMatch::new(pattern).matches(reason))
+    }
+
+    /// A key in use that an agent which reads no later format than this would stop at.
+    pub(crate) fn key_unknown_to(&self, format: u32) -> Option<&'static str> {
+        let is_set = |pool: &Pool| !is_node_health_check(&pool.unhealthy_reasons);
+        (format < 2 && self.pools.values().any(is_set)).then_some("unhealthy_reasons")
     }
 
     /// What jobs can use of one of a pool's machines. `seen` is the memory that an idle host of its

@@ -58,9 +58,13 @@ pub struct Pool {
     #[serde(default = "minutes::<15>")]
     pub boot_timeout: Duration,
     /// How long the scheduler may be unable to reach a node before the node is terminated, with its
-    /// jobs.
+    /// jobs. A node with a fault is replaced after as long, once its jobs have ended.
     #[serde(default = "minutes::<10>")]
     pub unhealthy_timeout: Duration,
+    /// Patterns for the reasons that a health check gives when it drains a node, in which `*`
+    /// stands for any text. Such a drain is a fault, while any other is a person's and is left alone.
+    #[serde(default = "node_health_check", skip_serializing_if = "is_node_health_check")]
+    pub unhealthy_reasons: Vec<String>,
     /// A node of this age is retired: it takes no new jobs, and goes when its jobs have ended.
     #[serde(default)]
     pub expire_after: Limit,
@@ -122,6 +126,17 @@ pub struct Pool {
     /// The pool's machines, if they are on Azure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) azure: Option<Arc<Azure>>,
+}
+
+/// NHC, the usual health check on Slurm clusters, starts its reasons so.
+const NODE_HEALTH_CHECK: [&str; 1] = ["NHC:*"];
+
+fn node_health_check() -> Vec<String> {
+    NODE_HEALTH_CHECK.map(str::to_owned).into()
+}
+
+pub(super) fn is_node_health_check(reasons: &[String]) -> bool {
+    reasons == NODE_HEALTH_CHECK
 }
 
 fn minutes<const N: u64>() -> Duration {

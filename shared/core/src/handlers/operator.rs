@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     config::Config,
-    model::{Applied, Event, Fleet, Intent, Node, Request, State},
+    model::{Applied, Event, Fleet, Heartbeat, Intent, Node, Request, State},
     ports::Unknown,
     table::{Read, Table},
     units::NodeId,
@@ -19,6 +19,9 @@ pub enum Refused {
     /// The stored cluster file is no longer the one that the new file was compared with.
     #[error("someone else applied a cluster file meanwhile; run the command again to compare")]
     Overtaken,
+    /// The cluster file uses this key, at which the running agent would stop.
+    #[error("the agent is too old to read `{0}`; upgrade it on the head, and then apply this file")]
+    AgentTooOld(&'static str),
     /// The table has no node with this id.
     #[error("{0} is not a node of this cluster; `headcount nodes` lists them")]
     NoSuchNode(NodeId),
@@ -41,6 +44,12 @@ pub async fn apply(
     over: Option<&Read<Applied>>,
     now: Timestamp,
 ) -> Result<(), Refused> {
+    if config.key_unknown_to(1).is_some()
+        && let Some(heartbeat) = table.only::<Heartbeat>().await?
+        && let Some(key) = config.key_unknown_to(heartbeat.reads_format.unwrap_or(1))
+    {
+        return Err(Refused::AgentTooOld(key));
+    }
     table.replace(over, Applied { config, applied_at: now }).await?.ok_or(Refused::Overtaken)?;
     record_and_notify(
         table,

@@ -108,6 +108,8 @@ impl Invocation<'_> {
             missing.iter().map(|id| self.write_missing(&nodes[id], asked)).collect();
         results.extend(run_concurrently(misses).await);
 
+        results.extend(self.record_impairments(site, nodes).await);
+
         // A node is kept until the agent has cleared its host, and until no lagging listing can
         // still show its machine alive, which would bring it back as a new node.
         let finished = nodes.values().filter(|node| {
@@ -121,6 +123,32 @@ impl Invocation<'_> {
         let deleted = run_concurrently(deletions).await;
         results.extend(deleted.into_iter().map(|result| result.map(|_| false)));
         Ok(Tally::of(results))
+    }
+
+    /// Notes which nodes fail the cloud's checks of their health, and which have recovered.
+    async fn record_impairments(
+        self,
+        site: &Site,
+        nodes: &NodesById,
+    ) -> Vec<Result<bool, Unknown>> {
+        let running = || nodes.values().filter(|node| node.machine.state == State::Running);
+        if running().next().is_none() {
+            return vec![];
+        }
+        let impaired = match async { self.cloud(site).await?.impaired().await }.await {
+            Ok(impaired) => impaired,
+            Err(error) => return vec![Err(error)],
+        };
+        let now = self.clock.now();
+        let write = async |node: &Read<Node>| {
+            let what = impaired.get(node.id());
+            self.table().edit_node(node, now, |node| node.record_impairment(what, now)).await
+        };
+        let is_news = |node: &&Read<Node>| {
+            impaired.get(node.id()) != node.impairment.as_ref().map(|it| &it.what)
+        };
+        let writes: Vec<_> = running().filter(is_news).map(&write).collect();
+        run_concurrently(writes).await
     }
 
     async fn write_missing(self, node: &Read<Node>, asked: Timestamp) -> Result<bool, Unknown> {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{invocation::Invocation, record::nodes_at, tally::Tally};
 use crate::{
     config::Site,
-    model::{End, Event, Function, Intent, Node, State},
+    model::{End, Event, Function, Host, Intent, Node, State},
     plan::{Plan, Snapshot, plan},
     ports::{Commit, Kind, Scope, Stored, Unknown, Version, Write},
     table::{Read, put, run_concurrently},
@@ -163,7 +163,9 @@ impl Invocation<'_> {
         let nodes: BTreeMap<_, _> = snapshot.nodes.iter().map(|node| (node.id(), node)).collect();
         let generation = plan.ledger.generation;
         let intents: Vec<_> = (plan.intents.iter())
-            .map(|(id, intent)| self.write_intent(nodes[id], *intent, generation))
+            .map(|(id, intent)| {
+                self.write_intent(nodes[id], snapshot.report.host(id), *intent, generation)
+            })
             .collect();
         let written = Tally::of(run_concurrently(intents).await);
 
@@ -201,11 +203,13 @@ impl Invocation<'_> {
     async fn write_intent(
         self,
         node: &Read<Node>,
+        host: Option<&Host>,
         intent: Intent,
         generation: u64,
     ) -> Result<bool, Unknown> {
         let now = self.clock.now();
-        self.table().edit_node(node, now, |node| node.set_intent(intent, generation, now)).await
+        let fault = node.present_fault(host);
+        self.table().edit_node(node, now, |it| it.set_intent(intent, fault, generation, now)).await
     }
 
     /// Stops or terminates machines at one site. If the cloud won't end one, that is written on its

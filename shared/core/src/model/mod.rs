@@ -49,7 +49,7 @@ pub use history::Event;
 pub use last_run::{Function, LastRun};
 pub use launch::{Blueprint, Launch, Outcome, Source};
 pub use machine::{Boot, Machine, State};
-pub use node::{Intent, Membership, Node, Request, Status};
+pub use node::{Impairment, Intent, Membership, Node, Request, Status};
 pub use notice::{Notice, NoticeKind};
 pub use operator::{Applied, Fleet};
 pub use placement::{Layouts, Placement};

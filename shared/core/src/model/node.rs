@@ -8,7 +8,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Boot, Machine, Notice, Reason, State};
+use super::{Boot, Host, Machine, Notice, Reason, State};
 use crate::{
     timing::CLOUD_LAG,
     units::{Dollars, NodeId, Resources, display_as_stored},
@@ -42,6 +42,9 @@ pub struct Node {
     /// The most urgent warning that the cloud has given about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<Notice>,
+    /// Set while it fails the cloud's own checks of its health.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub impairment: Option<Impairment>,
     /// The last lines of a boot script that failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boot_error: Option<String>,
@@ -59,6 +62,9 @@ pub struct Node {
     /// When the node was told to go, if it has been.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub going_since: Option<Timestamp>,
+    /// The fault that it is being released for, in the words of the scheduler or the cloud.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
     /// Whether `scale` is about to terminate this stopped machine, so that it is too late to
     /// protect it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -94,6 +100,15 @@ pub struct Node {
     pub request: Option<Request>,
 }
 
+/// A failure of the cloud's own checks of a machine, such as EC2's status checks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Impairment {
+    /// When `reconcile` first saw it.
+    pub since: Timestamp,
+    /// Which check fails, as a sentence for operators.
+    pub what: String,
+}
+
 /// What `scale` wants to become of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "intent", content = "intent_reason", rename_all = "snake_case")]
@@ -108,6 +123,9 @@ pub enum Intent {
 }
 
 impl Intent {
+    /// The intent of a node that goes for a fault. Its jobs finish first, since it can be reached.
+    pub(crate) const FAULTY: Self = Self::Release(Reason::Unhealthy);
+
     /// Why the node is to go, or `None` if it is to stay.
     pub fn reason(self) -> Option<Reason> {
         match self {
@@ -191,6 +209,8 @@ impl Node {
             first_boot: None,
             missing_since: None,
             notice: None,
+            impairment: None,
+            fault: None,
             boot_error: None,
             unallocated: false,
             intent: Intent::Keep,
@@ -287,12 +307,30 @@ impl Node {
     /// Sets the intent that the plan of this generation decided on. Runs of `scale` can overlap, so
     /// a slow one that is still carrying out an older plan changes nothing. Nor does a plan
     /// that was made just before an operator protected the node.
-    pub(crate) fn set_intent(&mut self, intent: Intent, generation: u64, now: Timestamp) {
+    pub(crate) fn set_intent(
+        &mut self,
+        intent: Intent,
+        fault: Option<&str>,
+        generation: u64,
+        now: Timestamp,
+    ) {
         if generation > self.intent_generation && (intent == Intent::Keep || !self.is_protected()) {
             self.going_since = intent.reason().map(|_| self.going_since.unwrap_or(now));
             self.intent = intent;
+            self.fault = fault.filter(|_| intent != Intent::Keep).map(str::to_owned);
             self.intent_generation = generation;
         }
+    }
+
+    /// What the scheduler or else the cloud finds wrong with it. `host` is its host in the report.
+    pub(crate) fn present_fault<'a>(&'a self, host: Option<&'a Host>) -> Option<&'a str> {
+        host.and_then(Host::fault).or(self.impairment.as_ref().map(|it| it.what.as_str()))
+    }
+
+    /// Takes in which of the cloud's checks the machine fails now, if any.
+    pub(crate) fn record_impairment(&mut self, what: Option<&String>, now: Timestamp) {
+        let since = self.impairment.as_ref().map_or(now, |it| it.since);
+        self.impairment = what.map(|what| Impairment { since, what: what.clone() });
     }
 
     /// Whether the machine is stopped, and has not been started since this boot.
@@ -344,7 +382,12 @@ impl Node {
                 format!("the cloud would not end it: {error}")
             }
             _ if self.unallocated => "the cloud had no machine for it".to_owned(),
-            (Some(reason), ..) => reason.to_string(),
+            (Some(reason), ..) => match &self.fault {
+                Some(fault) if self.intent == Intent::FAULTY => format!("it has a fault: {fault}"),
+                Some(fault) => format!("{reason}, and it has a fault: {fault}"),
+                None if self.intent == Intent::FAULTY => "it has a fault".to_owned(),
+                None => reason.to_string(),
+            },
             (.., Status::Launching) => "the cloud is starting it".to_owned(),
             (.., Status::Booting) => "waiting for it to join the scheduler".to_owned(),
             (.., Status::Ready) if self.is_protected() => "protected by an operator".to_owned(),

@@ -36,6 +36,9 @@ pub struct PlanState {
     pub boots: BTreeMap<PoolId, BootRecord>,
     /// The last node that went unused, for each pool whose new nodes keep doing so.
     pub unused: BTreeMap<PoolId, BootRecord>,
+    /// The last new node that got a fault, for each pool that has yet to show a sound one since.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub faults: BTreeMap<PoolId, BootRecord>,
     /// The shapes that have been given room and have not started yet.
     pub stalls: Vec<Stall>,
     /// Stops and terminations that were ordered and may still be under way.
@@ -186,6 +189,11 @@ pub struct BootRecord {
 }
 
 impl BootRecord {
+    /// Whether it has happened to a node that was launched after it last did.
+    pub(crate) fn has_recurred(&self) -> bool {
+        self.backoff.is_some_and(|backoff| backoff.strikes >= 2)
+    }
+
     /// Whether it has happened three times in a row. A node can go unused once or twice by chance,
     /// as when its job finds room elsewhere.
     pub(crate) fn is_repeated(&self) -> bool {

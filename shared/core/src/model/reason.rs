@@ -41,7 +41,8 @@ pub enum Reason {
     Retired,
     /// An operator ran `headcount stop`.
     FleetStopped,
-    /// The scheduler has been unable to reach it for its pool's `unhealthy_timeout`.
+    /// For its pool's `unhealthy_timeout`, the scheduler has been unable to reach it, and it is
+    /// evicted. Or for as long it has had a fault, and it is released.
     Unhealthy,
     /// The agent has been silent for `terminate_nodes_after`.
     AgentSilent,

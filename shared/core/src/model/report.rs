@@ -64,6 +64,16 @@ impl Host {
         Self { state, busy, healthy, free, hold: None, owner: None, has_topology: false }
     }
 
+    /// The scheduler's words, if it has closed the host for a fault.
+    pub fn fault(&self) -> Option<&str> {
+        self.hold.as_ref().filter(|hold| hold.is_fault).map(|hold| hold.reason.as_str())
+    }
+
+    /// Whether a person has closed it, who may be working on it.
+    pub(crate) fn is_held_by_admin(&self) -> bool {
+        self.state == HostState::Held && self.fault().is_none()
+    }
+
     /// Whether it is open and healthy, and has the GPUs of `size`, its node's advertised size.
     ///
     /// A host that came up without its GPUs can't run the jobs that it was launched for. Only an
@@ -108,6 +118,9 @@ pub struct Sighting {
     /// counting on a host that will not reopen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reopening_since: Option<Timestamp>,
+    /// Since when it has been held for a fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub faulty_since: Option<Timestamp>,
 }
 
 /// The `report` item: one view of the scheduler, with the times carried over from earlier views.
@@ -160,9 +173,15 @@ pub struct Heartbeat {
     /// and if it has nothing to say. The released agent doesn't ask.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head: Option<HeadInfo>,
+    /// The newest format that the agent reads. The released agent doesn't say, and reads format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_format: Option<u32>,
 }
 
 impl Heartbeat {
+    /// This build's [`Self::reads_format`]. Format 2 adds the key `unhealthy_reasons`.
+    pub(crate) const READS_FORMAT: u32 = 2;
+
     /// A heartbeat which says that the report with this `watching_since` is true at `now`. It
     /// stands in for an agent's in a preview or a replay.
     pub fn vouching(watching_since: Timestamp, now: Timestamp) -> Self {
@@ -174,6 +193,7 @@ impl Heartbeat {
             problems: vec![],
             problems_since: vec![],
             head: None,
+            reads_format: Some(Self::READS_FORMAT),
         }
     }
 }

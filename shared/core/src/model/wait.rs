@@ -78,6 +78,9 @@ pub enum Wait {
         /// Whether the nodes did boot, and then went without running a job.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         unused: bool,
+        /// Whether the nodes did boot, and then got a fault.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        faulty: bool,
     },
     /// Jobs of this shape did not start on the room that they were given. See
     /// [`Stall`](super::Stall).
@@ -180,6 +183,9 @@ impl fmt::Display for Wait {
             }
             Self::Capped { cap } => write!(f, "{cap} is reached"),
             Self::Refused { causes, .. } => f.write_str(&join(causes, "; ")),
+            Self::BootsFailing { pool, faulty: true, .. } => {
+                write!(f, "new nodes in pool {pool} keep getting faults, so it is backing off")
+            }
             Self::BootsFailing { pool, unused: true, .. } => {
                 write!(f, "new nodes in pool {pool} keep going unused, so it is backing off")
             }

@@ -176,6 +176,7 @@ fn assemble(
         cooldowns: feedback.cooldowns,
         boots,
         unused: feedback::record_unused(cx, feedback.unused, &sizing.intents),
+        faults: feedback.faults,
         stalls: sizing.stalls,
         endings: endings.under_way,
         ends_paid_until: endings.ec2_rate.refilled_at,

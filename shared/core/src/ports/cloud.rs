@@ -4,7 +4,10 @@
 //! vendor's API. A *site* is a place whose machines are listed together: the stack's AWS account
 //! and region, a GCP project, or an Azure resource group.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
@@ -82,6 +85,12 @@ pub trait Cloud: Send + Sync {
     /// Says what can be known of one of the pool's secrets without its value, for `doctor`.
     async fn look_up_secret(&self, _pool: &Pool, _secret: &Secret) -> Result<SecretState, Unknown> {
         Err(Unknown("this cloud has no such check".into()))
+    }
+
+    /// Lists the running machines that fail the cloud's own checks, each with a sentence that says
+    /// which. It may list machines that aren't ours.
+    async fn impaired(&self) -> Result<BTreeMap<NodeId, String>, Unknown> {
+        Ok(BTreeMap::new())
     }
 
     /// The end of what the machine has printed on its console, which may show why it never joined.

@@ -54,7 +54,13 @@ fn backing_off(facts: &Facts<'_>) -> Vec<Problem> {
                    `headcount apply` tries again at once";
         (format!("pool {pool}'s new nodes have gone unused"), pool, record, fix)
     });
-    let problems = failed.chain(unused).filter_map(|(what, pool, record, fix)| {
+    let faults = plan_state.faults.iter().filter(|(_, record)| record.has_recurred());
+    let faults = faults.map(|(pool, record)| {
+        let fix = "mend what drains them, such as a prolog or a health check; \
+                   `headcount apply` tries again at once";
+        (format!("pool {pool}'s new nodes have got a fault"), pool, record, fix)
+    });
+    let problems = failed.chain(unused).chain(faults).filter_map(|(what, pool, record, fix)| {
         let backoff = record.backoff?;
         let times = plural(backoff.strikes, "time");
         let next_try = next_try(Some(backoff.until).filter(|until| *until > now), now);

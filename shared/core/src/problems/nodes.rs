@@ -1,15 +1,18 @@
 //! Finds the nodes that are paid for and neither work nor go, and the hosts that outlive their
 //! machines. Nodes with the same trouble make one problem.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+};
 
 use jiff::Timestamp;
 
 use super::{Alarm, Facts, Problem};
 use crate::{
     config::IdleTimeout,
-    model::{HostState, Intent, Membership, Node, Reason, Sighting, State},
-    units::{Duration, count, join, plural},
+    model::{Host, HostState, Intent, Membership, Node, Reason, Sighting, State},
+    units::{Dollars, Duration, count, join, plural},
 };
 
 /// How long any one step of joining or leaving may take. Each takes seconds when all is well.
@@ -29,6 +32,8 @@ enum Trouble<'a> {
     SlowToEnd,
     NotEvicted,
     Held,
+    /// The scheduler or the cloud finds this wrong with it.
+    Faulty(&'a str),
     Unreachable,
     NotClosed,
     NotRemoved,
@@ -52,16 +57,22 @@ pub(super) fn find(facts: &Facts<'_>) -> Vec<Problem> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for node in &facts.snapshot.nodes {
         if let Some((trouble, since)) = trouble_with(facts, node) {
-            groups.entry(trouble).or_default().push((node.id(), since));
+            groups.entry(trouble).or_default().push((node, since));
         }
     }
-    // A cloud's error may name its machine, and would then make a problem for every node.
+    // An error or a fault may name its machine, and would then make a problem for every node.
     let is_refusal = |trouble: &Trouble<'_>| matches!(trouble, Trouble::NotEnded(_));
-    let refusals = groups.keys().filter(|trouble| is_refusal(trouble)).count();
-    for (trouble, nodes) in groups.into_iter().skip(refusals.saturating_sub(MAX_NODES_NAMED)) {
+    let mut shown = HashMap::<_, usize>::new();
+    for (trouble, nodes) in groups {
+        let alike = shown.entry(mem::discriminant(&trouble)).or_default();
+        *alike += 1;
+        if *alike > MAX_NODES_NAMED {
+            continue;
+        }
         let some = plural(count(nodes.len()), "node");
-        let names = join(nodes.iter().take(MAX_NODES_NAMED).map(|(id, _)| id), ", ");
-        let mut problem = trouble.describe(&some, &names);
+        let names = join(nodes.iter().take(MAX_NODES_NAMED).map(|(node, _)| node.id()), ", ");
+        let cost = nodes.iter().map(|(node, _)| node.price_per_hour).sum();
+        let mut problem = trouble.describe(&some, &names, cost);
         problem.since = nodes.iter().filter_map(|(_, since)| *since).min();
         // One refusal is most likely throttling, and passes by itself.
         if is_refusal(&trouble)
@@ -75,7 +86,7 @@ pub(super) fn find(facts: &Facts<'_>) -> Vec<Problem> {
 }
 
 /// What is wrong with the node, if anything, and since when if that is known.
-fn trouble_with<'a>(facts: &Facts<'_>, node: &'a Node) -> Option<(Trouble<'a>, Option<Timestamp>)> {
+fn trouble_with<'a>(facts: &Facts<'a>, node: &'a Node) -> Option<(Trouble<'a>, Option<Timestamp>)> {
     let state = node.machine.state;
     if let Some(error) = node.end_error.as_ref().filter(|_| state < State::Terminating) {
         return Some((Trouble::NotEnded(error), node.leaving_since.or(node.going_since)));
@@ -96,8 +107,14 @@ fn trouble_with<'a>(facts: &Facts<'_>, node: &'a Node) -> Option<(Trouble<'a>, O
     if !facts.has_view {
         return None;
     }
-    if has_state(HostState::Held) {
+    let host = facts.snapshot.report.host(node.id());
+    if host.is_some_and(Host::is_held_by_admin) {
         return Some((Trouble::Held, None));
+    }
+    // One that is going is judged below, by how that proceeds.
+    if let Some(fault) = node.present_fault(host).filter(|_| node.intent == Intent::Keep) {
+        let since = sighting.faulty_since.or(node.impairment.as_ref().map(|it| it.since));
+        return Some((Trouble::Faulty(fault), since));
     }
     let is_busy = sighting.host.as_ref().is_some_and(|host| host.busy);
     let was_working = node.joined_at.is_some() || is_busy || sighting.host.is_none();
@@ -142,12 +159,15 @@ fn trouble_with<'a>(facts: &Facts<'_>, node: &'a Node) -> Option<(Trouble<'a>, O
 }
 
 impl Trouble<'_> {
-    /// `some` says how many nodes have this trouble, and `names` lists the first few.
-    fn describe(self, some: &str, names: &str) -> Problem {
+    /// `some` says how many nodes have this trouble, and `names` lists the first few. `cost` is
+    /// their price for an hour, if it is known.
+    fn describe(self, some: &str, names: &str, cost: Option<Dollars>) -> Problem {
         const FIX_VERB: &str = "check the agent's log and its rights in the scheduler; `headcount retire --force` \
              ends a node";
         const FIX_SCALE: &str = "run `headcount why` on the node, and `headcount doctor`";
         let (stuck, other) = (Some(Alarm::NodeStuckLeaving), Some(Alarm::OtherProblem));
+        let billed =
+            cost.map_or("still billed".to_owned(), |it| format!("still billed at {it} an hour"));
         let (what, fix, alarm) = match self {
             Self::NotEnded(error) => (
                 format!("the cloud would not end {some} ({error})"),
@@ -165,8 +185,13 @@ impl Trouble<'_> {
                 stuck,
             ),
             Self::Held => (
-                format!("the scheduler has {some} on hold, still billed"),
+                format!("the scheduler has {some} on hold, {billed}"),
                 "lift the hold there, or run `headcount retire`",
+                None,
+            ),
+            Self::Faulty(fault) => (
+                format!("there is a fault on {some} ({fault}), {billed}"),
+                "none is needed unless it recurs; it is replaced after unhealthy_timeout",
                 None,
             ),
             Self::Unreachable => (

@@ -5,7 +5,10 @@
 //! One region plays every cloud. For GCP and Azure it lists no deleted machine, and answers a
 //! launch with an operation that has to be polled.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use headcount_core::{
@@ -139,6 +142,12 @@ impl Cloud for FaultyPort {
         reply
             .await
             .unwrap_or_else(|error| nodes.iter().map(|id| (id.clone(), error.clone())).collect())
+    }
+
+    async fn impaired(&self) -> Result<BTreeMap<NodeId, String>, Unknown> {
+        let world = self.world();
+        let failing = world.alive().filter(|instance| instance.impaired);
+        Ok(failing.map(|it| (it.id.clone(), "it fails a status check".to_owned())).collect())
     }
 
     async fn console(&self, node: &NodeId) -> Result<String, Unknown> {

@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use headcount_core::{
-    model::{Boot, HostState, Shape},
+    model::{Boot, Hold, HostState, Shape},
     units::Resources,
 };
 use jiff::Timestamp;
@@ -17,6 +17,8 @@ pub struct Host {
     pub closed: bool,
     /// Whether the scheduler's admin has closed it. The agent must never lift such a hold.
     pub held: bool,
+    /// Why it was drained, if the scheduler or a health check did that.
+    pub drained: Option<Hold>,
     /// All that it offers to jobs, including what is in use.
     pub size: Resources,
     /// Whether the head has heard from it recently.
@@ -62,7 +64,7 @@ impl Host {
 
     /// Returns the state that the agent is shown. An admin's hold takes precedence over our close.
     pub(crate) fn state(&self) -> HostState {
-        match (self.held, self.closed) {
+        match (self.held || self.drained.is_some(), self.closed) {
             (true, _) => HostState::Held,
             (_, true) => HostState::Closed,
             _ => HostState::Open,

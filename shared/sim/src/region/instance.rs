@@ -34,6 +34,8 @@ pub struct Instance {
     pub tags: Tags,
     /// Whether it has termination protection, which makes a call to terminate it fail.
     pub protected: bool,
+    /// Whether it fails EC2's instance status check.
+    pub impaired: bool,
     /// What it has printed on its serial console.
     pub console: String,
     /// Every phase so far, oldest first, so that a lagging listing can show an old one. Never

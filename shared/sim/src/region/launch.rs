@@ -151,6 +151,7 @@ impl Region {
             user_data: fleet.user_data.clone(),
             tags: fleet.tags.clone(),
             protected: false,
+            impaired: false,
             console: String::new(),
             phases: vec![],
             next: None,

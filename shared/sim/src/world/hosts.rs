@@ -37,6 +37,7 @@ impl World {
             address: self.region.instances.get(id).map(|instance| instance.address.into()),
             heard_at: Timestamp::MIN,
             takes_one_more: false,
+            drained: None,
         }
     }
 
@@ -139,7 +140,11 @@ impl World {
             let (state, busy, healthy, free) =
                 (host.state(), host.is_busy(), host.healthy, host.free());
             if host.boot.is_some() {
-                view.hosts.insert(id.clone(), model::Host::new(state, busy, healthy, free));
+                let hold = host.drained.clone().filter(|_| !host.held);
+                view.hosts.insert(
+                    id.clone(),
+                    model::Host { hold, ..model::Host::new(state, busy, healthy, free) },
+                );
             } else {
                 let (name, queues, features) = (id.to_string(), host.queues.clone(), vec![]);
                 view.other_hosts.push(OtherHost { name, queues, features, busy, free });

@@ -13,6 +13,7 @@ mod changes;
 mod console;
 mod demand;
 mod departures;
+mod faults;
 mod identity;
 mod idling;
 mod leaks;

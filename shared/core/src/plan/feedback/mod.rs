@@ -5,6 +5,7 @@
 
 mod boots;
 mod cooldowns;
+mod faults;
 mod memory;
 mod silence;
 mod spending;
@@ -37,6 +38,8 @@ pub(super) struct Feedback {
     pub(super) revisions: BTreeMap<PoolId, Digest>,
     /// The pools whose last nodes went unused. [`record_unused`] adds those of this plan.
     pub(super) unused: BootRecords,
+    /// The pools whose last nodes soon got a fault.
+    pub(super) faults: BootRecords,
     /// What the clouds have refused lately, and until when it is left alone.
     pub(super) cooldowns: Vec<Cooldown>,
     /// How many nodes are unreachable, if they are too many to blame on the nodes.
@@ -52,6 +55,7 @@ pub(super) fn update(cx: &Context<'_>, launches: &LaunchReview<'_>) -> Feedback 
         usable_memory: memory::update(cx, &revisions),
         revisions,
         unused: unused::update(cx),
+        faults: faults::update(cx),
         cooldowns: cooldowns::update(cx, launches),
         mass_unreachable: unreachable::mass_unreachable(cx),
     }

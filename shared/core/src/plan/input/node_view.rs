@@ -63,7 +63,18 @@ impl<'a> NodeView<'a> {
         self.host().is_some_and(|host| host.busy)
     }
 
-    /// Whether the scheduler's admin has put its host on hold.
+    /// Since when the scheduler or the cloud has found a fault with it, unless a person holds it.
+    pub(in crate::plan) fn faulty_since(&self) -> Option<Timestamp> {
+        let by_scheduler = self.sighting.and_then(|sighting| sighting.faulty_since);
+        let by_cloud = self.impairment.as_ref().map(|it| it.since);
+        by_scheduler.into_iter().chain(by_cloud).min().filter(|_| !self.is_held_by_admin())
+    }
+
+    fn is_held_by_admin(&self) -> bool {
+        self.host().is_some_and(Host::is_held_by_admin)
+    }
+
+    /// Whether its host is on hold, for a fault or by the scheduler's admin.
     pub(in crate::plan) fn is_held(&self) -> bool {
         self.host().is_some_and(|host| host.state == HostState::Held)
     }
@@ -86,7 +97,8 @@ impl<'a> NodeView<'a> {
     /// hold is the admin's business.
     pub(in crate::plan) fn unreachable_since(&self) -> Option<Timestamp> {
         let was_working = self.joined_at.is_some() || self.host().is_none_or(|host| host.busy);
-        let since = self.sighting?.unreachable_since.filter(|_| was_working && !self.is_held())?;
+        let since =
+            self.sighting?.unreachable_since.filter(|_| was_working && !self.is_held_by_admin())?;
         self.joined_at.max(Some(since))
     }
 }

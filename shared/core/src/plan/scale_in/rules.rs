@@ -12,7 +12,7 @@ use crate::{
 
 /// The first rule that gives a reason decides. The evictions here are the only ways in which a plan
 /// ends a machine that may hold a job.
-const RULES: [Rule; 9] = [
+const RULES: [Rule; 10] = [
     Rule::Evict(retired_by_force),
     Rule::Evict(fleet_stopped_by_force),
     Rule::Evict(agent_silent_too_long),
@@ -21,6 +21,7 @@ const RULES: [Rule; 9] = [
     Rule::Release(retired),
     Rule::Release(fleet_stopped),
     Rule::Release(warned_by_the_cloud),
+    Rule::Release(faulty_too_long),
     Rule::Release(monthly_cap_spent),
 ];
 
@@ -117,6 +118,13 @@ fn fleet_stopped(facts: &Facts<'_>, _: &NodeView<'_>) -> Option<Reason> {
 /// The cloud will or may take the machine away, so no new job should start on it.
 fn warned_by_the_cloud(_: &Facts<'_>, node: &NodeView<'_>) -> Option<Reason> {
     node.notice.map(|notice| notice.kind.into())
+}
+
+/// The node has had a fault for `unhealthy_timeout`, in which a health check could have cleared it.
+fn faulty_too_long(facts: &Facts<'_>, node: &NodeView<'_>) -> Option<Reason> {
+    let due = node.faulty_since()? + facts.cx.config.unhealthy_timeout(&node.machine.pool);
+    // The time starts again after a gap in the views, but a node that is going stays so.
+    (node.intent == Intent::FAULTY || facts.cx.has_passed(due)).then_some(Reason::Unhealthy)
 }
 
 /// The cluster or the node's pool has reached its `max_cost_per_month`.

@@ -34,9 +34,18 @@ pub(super) struct Obstacles<'a> {
     throttled: BTreeMap<PoolId, u32>,
 }
 
-/// A pool whose last nodes failed to boot, or went unused.
+/// What became of a pool's last nodes.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Unused,
+    Faults,
+    FailedBoots,
+}
+
+/// A pool whose last nodes failed to boot, got faults or went unused.
 #[derive(Clone)]
 struct Failing {
+    cause: Cause,
     retry: Retry,
     /// Set if they went unused. Jobs that have waited only since a later time are not held back.
     unused_for_jobs_until: Option<Timestamp>,
@@ -62,14 +71,17 @@ impl<'a> Obstacles<'a> {
     ) -> Self {
         let cooldowns = &feedback.cooldowns;
         let unused = feedback.unused.iter().filter(|(_, record)| record.is_repeated());
-        let records = unused.map(|it| (it, true)).chain(boots.iter().map(|it| (it, false)));
-        let failing = records.filter_map(|((pool, record), unused)| {
+        let faults = feedback.faults.iter().filter(|(_, record)| record.has_recurred());
+        let records = (unused.map(|it| (it, Cause::Unused)))
+            .chain(boots.iter().map(|it| (it, Cause::FailedBoots)))
+            // The last one counts. A node with a fault may fail its boot too, which says less.
+            .chain(faults.map(|it| (it, Cause::Faults)));
+        let failing = records.filter_map(|((pool, record), cause)| {
             let until = record.backoff?.until;
-            // Where nodes went unused, it is not enough for the trial to join.
+            // Where nodes went unused or got faults, it is not enough for the trial to join.
             let awaits_use = |node: &NodeView<'_>| {
                 let is_new = |at| !cx.has_passed(at + FLOOR_SERVICE * 2);
-                unused
-                    && !node.is_busy()
+                (cause == Cause::Faults || cause == Cause::Unused && !node.is_busy())
                     && node.machine.boot.0 > record.judged_at
                     && node.joined_at.is_some_and(is_new)
             };
@@ -85,8 +97,9 @@ impl<'a> Obstacles<'a> {
             } else {
                 Retry::Allowed
             };
-            let unused_for_jobs_until = unused.then(|| record.launched_for_jobs_until());
-            Some((pool.clone(), Failing { retry, unused_for_jobs_until }))
+            let unused_for_jobs_until =
+                (cause == Cause::Unused).then(|| record.launched_for_jobs_until());
+            Some((pool.clone(), Failing { cause, retry, unused_for_jobs_until }))
         });
         let cooling = cooldowns.iter().filter(|cooldown| cx.now < cooldown.backoff.until);
         let throttled = cooldowns.iter().filter_map(|cooldown| match &cooldown.shortage {
@@ -159,9 +172,10 @@ impl<'a> Obstacles<'a> {
         whole: bool,
     ) -> Result<Vec<&'l Listing>, Wait> {
         let failing = self.failing.get(pool).filter(|_| request.is_held_back_in(pool));
-        let unused = failing.is_some_and(|it| it.unused_for_jobs_until.is_some());
+        let [unused, faulty] =
+            [Cause::Unused, Cause::Faults].map(|cause| failing.is_some_and(|it| it.cause == cause));
         let backing_off =
-            |retry_at| Err(Wait::BootsFailing { pool: pool.clone(), retry_at, unused });
+            |retry_at| Err(Wait::BootsFailing { pool: pool.clone(), retry_at, unused, faulty });
         match failing.map(|it| it.retry) {
             Some(Retry::NotBefore(time)) => return backing_off(Some(time)),
             Some(Retry::UnderWay) => return backing_off(None),
