@@ -3,7 +3,7 @@
 //! A broken prolog or health check drains every node that it runs on. A drained node is no room, so
 //! without a back-off the waiting jobs would get one new node after another.
 
-use super::BootRecords;
+use super::{BootRecords, unused::STARTUP};
 use crate::{
     model::{Backoff, BootRecord},
     plan::input::{Context, NodeView},
@@ -41,7 +41,7 @@ pub(super) fn update(cx: &Context<'_>) -> BootRecords {
         };
         let before = records.get(pool);
         // Nodes that were launched together count once.
-        let is_new = boot.0 > before.map_or(cx.last_apply.seen_at, |it| it.judged_at);
+        let is_new = boot.0 > before.map_or(cx.last_apply.seen_at - STARTUP, |it| it.judged_at);
         if is_new
             && node.joined_at.is_none_or(|at| since < at + PROBATION)
             && cx.now < since + PROBATION

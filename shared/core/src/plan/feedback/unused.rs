@@ -28,7 +28,7 @@ pub(in crate::plan) const FLOOR_SERVICE: Duration = Duration::minutes(5);
 /// A record is dropped this long after its back-off, if no other node has gone unused.
 const FORGET_AFTER: Duration = Duration::hours(1);
 /// Ray shows a new host as busy for a moment, while it starts up.
-const STARTUP: Duration = Duration::seconds(10);
+pub(super) const STARTUP: Duration = Duration::seconds(10);
 
 impl BootRecord {
     /// Jobs that began to wait after this time are not among those that the unused node was for.
