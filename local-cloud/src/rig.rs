@@ -6,10 +6,13 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use headcount_core::{
+    agent::pool_shapes,
     boot,
     config::Config,
-    model::{Catalogue, Stock},
-    ports::{Member, PoolShapes, Scheduler},
+    model::{self, Applied, Catalogue, Demand, Heartbeat, Launch, Report, Stock},
+    plan::{Snapshot, plan},
+    ports::{Member, PoolShapes, Scheduler, View},
+    table::Read,
     units::{NodeId, PoolId},
 };
 use headcount_sim::region::{Fleet, Place, catalogue};
@@ -29,6 +32,7 @@ pub struct Rig {
     /// The pools that the scheduler was prepared for.
     pub pools: Vec<PoolShapes>,
     config: Config,
+    catalogues: Vec<Read<Catalogue>>,
     folder: TempDir,
 }
 
@@ -45,26 +49,45 @@ impl Rig {
             &config.cluster,
             head.shell(),
         )?;
-        let mut rig = Self { scheduler, head, cloud, pools: vec![], config, folder };
-
-        let shapes = rig.config.pools.iter().map(|(id, pool)| PoolShapes {
-            id: id.clone(),
-            queues: pool.queues.clone(),
-            features: pool.features.clone(),
-            max_nodes: pool.max_nodes,
-            sizes: vec![rig.stock(id).listings.remove(0).size],
+        let catalogues = config.pools.iter().map(|(id, pool)| {
+            let stock = catalogue::stock(pool).map_err(anyhow::Error::msg)?;
+            Ok(Read::unstored(Catalogue::new(id.clone(), pool, stock, Timestamp::now())))
         });
-        rig.pools = shapes.collect();
-        rig.scheduler.note_pools(&rig.pools);
-        rig.scheduler.prepare(&rig.pools).await?;
-        Ok(rig)
+        let catalogues = catalogues.collect::<Result<Vec<_>>>()?;
+        let pools = pool_shapes(&config, &catalogues, None);
+        scheduler.note_pools(&pools);
+        scheduler.prepare(&pools).await?;
+        Ok(Self { scheduler, head, cloud, pools, config, catalogues, folder })
     }
 
     /// Returns the pool's instance types, with their sizes and prices.
-    fn stock(&self, id: &PoolId) -> Stock {
-        let pool = &self.config.pools[id];
-        let stock = catalogue::stock(pool).expect("the local cloud has the pool's types");
-        Catalogue::new(id.clone(), pool, stock, Timestamp::now()).stock
+    pub fn stock(&self, id: &PoolId) -> &Stock {
+        &self.catalogues.iter().find(|it| it.pool == *id).expect("there is such a pool").stock
+    }
+
+    /// Returns what the planner would launch for the view's jobs, if the cluster had no nodes.
+    pub fn launches_for(&self, view: &View) -> Vec<Launch> {
+        let now = Timestamp::now();
+        let demand = view.jobs.iter().map(|job| Demand {
+            shape: job.shape.clone(),
+            count: job.count,
+            waiting_since: now,
+            jobs: vec![job.id.clone()],
+        });
+        let report = Report { watching_since: now, demand: demand.collect(), ..Report::default() };
+        let snapshot = Snapshot {
+            ledger: None,
+            applied: Arc::new(Applied { config: self.config.clone(), applied_at: now }),
+            fleet: model::Fleet::Running,
+            catalogues: self.catalogues.clone(),
+            launches: vec![],
+            nodes: vec![],
+            heartbeat: Some(Arc::new(Heartbeat::vouching(now, now))),
+            report: Arc::new(report),
+            runs: vec![],
+            damaged: vec![],
+        };
+        plan(&snapshot, now).map(|plan| plan.launches).unwrap_or_default()
     }
 
     /// The folder that holds what a machine has written to its `/etc` and `/var`.
@@ -84,7 +107,7 @@ impl Rig {
             capacity_type: listing.offer.capacity_type,
             count: 1,
             least: None,
-            user_data: boot::blueprint(&self.config, &pool, &stock, &listing.size).user_data.into(),
+            user_data: boot::blueprint(&self.config, &pool, stock, &listing.size).user_data.into(),
             image: stock.image.clone(),
             tags: [].into(),
         };

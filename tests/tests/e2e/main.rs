@@ -16,6 +16,7 @@ mod empty_account;
 mod logs;
 mod names;
 mod operating;
+mod oracle;
 mod other_clouds;
 mod overlap;
 mod policy;
