@@ -8,6 +8,7 @@ install_scheduler() {
     mkdir -p "$common" "$spool/job_scripts"
     ln -s /var/lib/gridengine/{bin,lib,util,utilbin} "$SGE_ROOT/"
     echo head >"$common/act_qmaster"
+    echo '-now n' >"$common/sge_request"
     cat >"$common/bootstrap" <<CONF
 admin_user none
 default_domain none
@@ -46,6 +47,9 @@ CONF
     # computer's load, and Grid Engine would stop using them all when that is high.
     qconf -sq | sed -E -e 's/^(qname) .*/\1 batch/' -e 's/^(load_thresholds) .*/\1 NONE/' \
         -e 's/^(pe_list) .*/\1 smp fill robin four/' -e 's|^(shell) .*|\1 /bin/sh|' -e 's|^(tmpdir) .*|\1 /run|' >/run/object
+    qconf -Aq /run/object
+    # A second queue, for pools that serve two.
+    sed -i 's/^qname .*/qname long/' /run/object
     qconf -Aq /run/object
 }
 

@@ -36,9 +36,9 @@ impl Profile for GridEngine {
     }
 
     /// `qsub` fails while a queue has no hosts. So the agent adds a host group for each pool to
-    /// the queue, with a placeholder in it: a host that never runs anything.
+    /// the queue, with placeholders in it: hosts that never run anything.
     fn check_prepared(&self) -> Option<&'static str> {
-        Some(r#"qconf -sq batch | grep -q "hostlist.*@headcount""#)
+        Some("qsub -w v -b y true 2>&1 | grep -q 'found suitable'")
     }
 
     /// `-r y` lets a job run again if its host dies. `four` is a parallel environment of ours that

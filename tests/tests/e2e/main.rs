@@ -13,6 +13,7 @@ mod console;
 mod contracts;
 mod demand;
 mod empty_account;
+mod gridengine;
 mod logs;
 mod names;
 mod operating;

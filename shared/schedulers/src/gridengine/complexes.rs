@@ -5,7 +5,9 @@
 //! Each site defines its own, so a request such as `-l gpu=2` can't be read without that table. A
 //! *consumable* complex is one that running jobs use up.
 
-use headcount_core::units::{Amount, join};
+use headcount_core::units::{Amount, Resources, join};
+
+use super::{pattern, settings};
 
 /// The standard complexes by which a job can ask for a host's memory.
 const MEMORY: [&str; 5] = ["h_vmem", "s_vmem", "mem_free", "virtual_free", "mem_total"];
@@ -26,7 +28,7 @@ pub(super) enum Meaning {
     Exclusive,
     /// A boolean, which a host either has or lacks.
     Feature,
-    /// A limit or a description, such as a run time, on which no choice of machine depends.
+    /// A limit or a description, such as a run time.
     Other,
 }
 
@@ -41,8 +43,12 @@ pub(super) struct Complex {
     pub(super) per_job: bool,
     /// How much of a consumable is used by a job that doesn't ask for it.
     pub(super) default: String,
-    /// Whether its values are sizes, such as `2G`.
-    in_bytes: bool,
+    /// Whether only a job that asks for it may run where it is defined.
+    pub(super) is_forced: bool,
+    /// Its type, such as `MEMORY`.
+    kind: String,
+    /// How a request must compare with a value, such as `<=`.
+    relation: String,
 }
 
 /// All of the cluster's complexes.
@@ -59,7 +65,7 @@ impl Complexes {
     pub(super) fn parse(text: &str) -> Self {
         let all = text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
             let cells: Vec<_> = line.split_whitespace().collect();
-            let [name, _, kind, relation, _, consumable, default, ..] = cells[..] else {
+            let [name, _, kind, relation, requestable, consumable, default, ..] = cells[..] else {
                 return None;
             };
             let (per_job, consumable) = (consumable == "JOB", consumable != "NO");
@@ -83,7 +89,9 @@ impl Complexes {
                 consumable,
                 per_job,
                 default,
-                in_bytes: kind == "MEMORY",
+                is_forced: requestable == "FORCED",
+                kind: kind.to_owned(),
+                relation: relation.to_owned(),
             })
         });
         Self { all: all.collect(), text: text.to_owned() }
@@ -92,6 +100,22 @@ impl Complexes {
     /// Finds a complex by its full name.
     pub(super) fn get(&self, name: &str) -> Option<&Complex> {
         self.all.iter().find(|complex| complex.name == name)
+    }
+
+    /// The values that we give a host of this size and with these features, each as `NAME=VALUE`.
+    pub(super) fn values_for(&self, size: &Resources, features: &[String]) -> Vec<String> {
+        let values = self.all.iter().filter_map(|complex| match complex.resource() {
+            Some(resource) => {
+                // The daemon reports the free memory, but `qsub -w e` goes only by a set value.
+                let is_set = complex.consumable || complex.name.ends_with("_free");
+                let amount = Some(size.get(resource)).filter(|it| is_set && *it > Amount::ZERO);
+                amount.map(|amount| complex.assignment(amount))
+            }
+            None => (complex.meaning == Meaning::Exclusive
+                || complex.meaning == Meaning::Feature && features.contains(&complex.name))
+            .then(|| format!("{}=true", complex.name)),
+        });
+        values.collect()
     }
 
     /// Lists the complexes whose values we need from each host, as the argument of `qhost -F`.
@@ -115,18 +139,58 @@ impl Complex {
         }
     }
 
+    /// Whether jobs use up amounts of it.
+    pub(super) fn is_counted(&self) -> bool {
+        self.consumable && self.meaning != Meaning::Exclusive
+    }
+
     /// Parses one of its values. A size comes out in MiB, and a negative value as zero.
     pub(super) fn parse_amount(&self, text: &str) -> Option<Amount> {
-        if self.in_bytes {
+        if self.kind == "MEMORY" {
             parse_mib(text)
         } else {
             Amount::try_from(parse_number(text)?.max(0.0)).ok()
         }
     }
 
+    /// Parses one of its values as Grid Engine compares them: a size in bytes, a time in seconds.
+    pub(super) fn number(&self, text: &str) -> Option<f64> {
+        match self.kind.as_str() {
+            _ if text.eq_ignore_ascii_case("infinity") => Some(f64::INFINITY),
+            "BOOL" => Some(is_true(text).into()),
+            "TIME" => {
+                Some(u32::try_from(settings::seconds(text)?).map_or(f64::INFINITY, f64::from))
+            }
+            _ => parse_number(text),
+        }
+    }
+
+    /// Whether a queue's or a host's `value` satisfies a job's `request`. If either can't be read,
+    /// the job has the benefit of the doubt.
+    pub(super) fn is_met(&self, request: &str, value: &str) -> bool {
+        let is_match = match self.kind.as_str() {
+            "CSTRING" | "HOST" => pattern::matches(&request.to_lowercase(), &value.to_lowercase()),
+            "STRING" | "RESTRING" => pattern::matches(request, value),
+            _ => {
+                let Some((request, value)) = self.number(request).zip(self.number(value)) else {
+                    return true;
+                };
+                let order = request.total_cmp(&value);
+                match self.relation.as_str() {
+                    "<=" => return order.is_le(),
+                    "<" => return order.is_lt(),
+                    ">=" => return order.is_ge(),
+                    ">" => return order.is_gt(),
+                    _ => order.is_eq(),
+                }
+            }
+        };
+        is_match != (self.relation == "!=")
+    }
+
     /// Formats `NAME=VALUE` for a host's definition. For a size, `amount` is in MiB.
     pub(super) fn assignment(&self, amount: Amount) -> String {
-        format!("{}={amount}{}", self.name, if self.in_bytes { "M" } else { "" })
+        format!("{}={amount}{}", self.name, if self.kind == "MEMORY" { "M" } else { "" })
     }
 }
 

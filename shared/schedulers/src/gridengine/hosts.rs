@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use headcount_core::{
-    model::{Host, HostState, OtherHost},
+    model::{Hold, Host, HostState, OtherHost},
     ports::{Member, Unknown, View},
     units::{Amount, NodeId, Resources},
 };
@@ -24,6 +24,7 @@ pub(super) struct Hosts {
     pub(super) all: Vec<ExecHost>,
     /// The hosts that could not be read, which are not in `all`.
     bad: Vec<BadHost>,
+    new_name: String,
 }
 
 /// What can be made out of a host's row that could not be read.
@@ -53,6 +54,9 @@ pub(super) struct ExecHost {
     /// The instance id, if the host is ours.
     #[serde(skip)]
     pub(super) id: Option<NodeId>,
+    /// What Grid Engine says of its error, if it has one.
+    #[serde(skip)]
+    pub(super) error: Option<String>,
     /// Facts that its daemon reports, such as its total memory.
     #[serde(default)]
     hostvalue: Vec<Value>,
@@ -85,6 +89,16 @@ struct Value {
     text: String,
 }
 
+impl Entry {
+    /// A job's id, as `JOB` or `JOB.TASK`.
+    fn job_id(&self) -> String {
+        match value_of(&self.values, "taskid") {
+            Some(task) => format!("{}.{task}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
 fn value_of<'a>(values: &'a [Value], name: &str) -> Option<&'a str> {
     values.iter().find(|value| value.name == name).map(|value| value.text.as_str())
 }
@@ -106,7 +120,7 @@ impl Hosts {
         if rows.is_empty() || !text.trim_end().ends_with("</qhost>") {
             return Err(Unknown("qhost did not print a whole list of hosts".to_owned()));
         }
-        let mut hosts = Self { all: vec![], bad: vec![] };
+        let mut hosts = Self { all: vec![], bad: vec![], new_name: String::new() };
         for row in rows {
             match quick_xml::de::from_str::<ExecHost>(row) {
                 Ok(mut host) => {
@@ -125,7 +139,21 @@ impl Hosts {
                 }
             }
         }
+        let ours = hosts.all.iter().find(|host| host.id.is_some());
+        let network = ours.and_then(|host| short_hostname(&host.name).rsplit_once('-'));
+        hosts.new_name = format!("{}-999", network.map_or("ip-0-0-0", |(network, _)| network));
         Ok(hosts)
+    }
+
+    /// A name that no host has, but which a pattern matches if it would match our next host's.
+    pub(super) fn name_of_a_new_host(&self) -> &str {
+        &self.new_name
+    }
+
+    /// Finds the members' hosts by instance id. Members that have none are left out.
+    pub(super) fn of(&self, members: &[Member]) -> Vec<&ExecHost> {
+        let ours = self.ours();
+        members.iter().filter_map(|member| ours.get(&member.id).copied()).collect()
     }
 
     /// Our hosts, by instance id.
@@ -149,11 +177,6 @@ impl Hosts {
         hosts
     }
 
-    /// The name of every queue that has a host.
-    pub(super) fn queue_names(&self) -> BTreeSet<&str> {
-        self.all.iter().flat_map(ExecHost::queues).collect()
-    }
-
     /// How much is free of each licence, that is, each consumable counted for the whole cluster.
     pub(super) fn licences(&self, complexes: &Complexes) -> BTreeMap<String, Amount> {
         let global = self.all.iter().filter(|host| host.name == "global");
@@ -171,8 +194,9 @@ impl Hosts {
             let (state, busy, healthy) = (host.state(), host.is_busy(), host.is_responding());
             let free = host.free(complexes);
             if let Some(id) = &host.id {
-                view.hosts.insert(id.clone(), Host::new(state, busy, healthy, free));
-            } else if state == HostState::Open && healthy {
+                let seen = Host { hold: host.hold(), ..Host::new(state, busy, healthy, free) };
+                view.hosts.insert(id.clone(), seen);
+            } else if host.is_open_to_others() {
                 let is_feature = |value: &&Value| {
                     complexes.get(&value.name).is_some_and(|it| it.meaning == Meaning::Feature)
                         && complexes::is_true(&value.text)
@@ -213,18 +237,62 @@ impl ExecHost {
     /// Names everything that holds a slot here, as `JOB` or `JOB.TASK`. That includes parallel jobs
     /// whose main process is on another host.
     pub(super) fn jobs(&self) -> impl Iterator<Item = String> {
-        self.job.iter().map(|job| match value_of(&job.values, "taskid") {
-            Some(task) => format!("{}.{task}", job.name),
-            None => job.name.clone(),
-        })
+        self.job.iter().map(Entry::job_id)
+    }
+
+    /// Those of its jobs that were sent to their hosts (`t`), and have neither started nor been
+    /// deleted (`d`).
+    pub(super) fn unstarted_jobs(&self) -> impl Iterator<Item = String> {
+        let is_unstarted = |state: &str| state.contains('t') && !state.contains('d');
+        let jobs = self.job.iter();
+        jobs.filter(move |job| value_of(&job.values, "job_state").is_some_and(is_unstarted))
+            .map(Entry::job_id)
     }
 
     /// Whether any job is listed on it or holds one of its slots.
-    pub(super) fn is_busy(&self) -> bool {
+    pub(super) fn has_jobs(&self) -> bool {
         !self.job.is_empty() || self.slots("slots_used").any(|used| used > 0)
     }
 
-    /// One count of slots from each queue instance: `slots` for its total, or `slots_used`.
+    /// How many of its slots an *advance reservation* has booked, for now or for later.
+    pub(super) fn reserved_slots(&self) -> u64 {
+        self.slots("slots_resv").fold(0, u64::saturating_add)
+    }
+
+    /// Whether someone counts on it.
+    pub(super) fn is_busy(&self) -> bool {
+        self.has_jobs() || self.reserved_slots() > 0
+    }
+
+    /// Whether it is one of the site's own hosts, and could take a job.
+    pub(super) fn is_open_to_others(&self) -> bool {
+        self.id.is_none() && self.state() == HostState::Open && self.is_responding()
+    }
+
+    /// Whether a calendar has disabled (`D`) or suspended (`C`) this queue here.
+    pub(super) fn is_off_by_calendar(&self, queue: &str) -> bool {
+        let mut flags = self.queues().zip(self.flags());
+        flags.any(|(name, flags)| name == queue && flags.contains(['D', 'C']))
+    }
+
+    /// Whether Grid Engine has stopped using a queue instance (`E`), as after a failed prolog.
+    pub(super) fn is_in_error(&self) -> bool {
+        self.flags().any(|flags| flags.contains('E'))
+    }
+
+    /// Why it is held. An admin's hold outranks an error, since the admin may be looking into that.
+    fn hold(&self) -> Option<Hold> {
+        let is_fault = !self.flags().any(|flags| flags.contains(['d', 's']));
+        let reason = match &self.error {
+            _ if !is_fault => "disabled or suspended with qmod",
+            Some(words) => words,
+            None => "a queue instance is in error",
+        };
+        (self.state() == HostState::Held).then(|| Hold { reason: reason.to_owned(), is_fault })
+    }
+
+    /// One count of slots from each queue instance: `slots` for its total, `slots_used` or
+    /// `slots_resv`.
     fn slots(&self, which: &str) -> impl Iterator<Item = u64> {
         self.queue.iter().filter_map(move |queue| value_of(&queue.values, which)?.parse().ok())
     }
@@ -236,8 +304,8 @@ impl ExecHost {
 
     /// Whether it is open, closed, or held by an admin.
     ///
-    /// It is held if an admin has disabled (`d`) or suspended (`s`) any queue instance, or must
-    /// clear an error (`E`). It is closed if each is off by a calendar (`D`) or orphaned (`o`),
+    /// It is held if an admin has disabled (`d`) or suspended (`s`) any queue instance, or if one
+    /// is in error (`E`). It is closed if each is off by a calendar (`D`) or orphaned (`o`),
     /// which means taken out of its queue with jobs still on it. A host in no queue is closed too.
     pub(super) fn state(&self) -> HostState {
         if self.flags().any(|flags| flags.contains(['d', 's', 'E'])) {
@@ -259,6 +327,10 @@ impl ExecHost {
         // Its queues share the same CPUs, so their totals are not added up, but their use is.
         let slots = self.slots("slots").max().unwrap_or(0);
         let slots = slots.saturating_sub(self.slots("slots_used").fold(0, u64::saturating_add));
+        // Its jobs may have taken it over a load threshold (`a`), or suspended a queue (`A`, `S`).
+        // An idle host's load is that of its boot, and will pass.
+        let is_full = self.has_jobs() && self.flags().all(|it| it.contains(['a', 'A', 'S']));
+        let slots = if is_full { 0 } else { slots.saturating_sub(self.reserved_slots()) };
         let memory = value_of(&self.hostvalue, "mem_total").and_then(complexes::parse_mib);
         let mut free = BTreeMap::from([("cpus", Amount::whole(slots))]);
         free.extend(memory.map(|memory| ("memory_mib", memory)));

@@ -2,7 +2,7 @@
 //! cluster's complexes and hosts, lists the jobs, and returns them sorted into runnable and
 //! blocked.
 
-use std::{cell::LazyCell, collections::HashMap};
+use std::{cell::LazyCell, collections::HashMap, ops::Range};
 
 use headcount_core::{
     model::{Job, JobState},
@@ -13,8 +13,10 @@ use super::{
     GridEngine,
     complexes::Complexes,
     hosts::Hosts,
-    lookups::Lookups,
+    limits::{Assignment, Usage},
+    matching::Cell,
     qstat::{self, BadRow, Listing, Row},
+    shape::Needs,
 };
 use crate::{
     asked_job::AskedJob,
@@ -29,69 +31,134 @@ impl GridEngine {
         hosts: &Hosts,
         asked: AskedJob<'_>,
     ) -> Result<WaitingJobs, Unknown> {
-        // `-r` adds each job's requests. `-s prs` lists running and suspended jobs as well as
-        // pending ones, because they count against their arrays' throttles.
-        let listing =
-            qstat::parse(&self.shell.run(&["qstat", "-u", "*", "-xml", "-r", "-s", "prs"]).await?)?;
-        let waiting: Vec<_> = listing.waiting.iter().filter(|row| row.is_waiting()).collect();
-        let lookups =
-            if waiting.is_empty() { Lookups::default() } else { self.look_up(&waiting).await? };
-        Ok(classify(&listing, &lookups, complexes, hosts, asked))
+        // `-r` adds each job's requests, and `-ext` its project. `-s prs` lists running and
+        // suspended jobs as well as pending ones, because they count against the limits.
+        let command = ["qstat", "-u", "*", "-xml", "-r", "-ext", "-s", "prs"];
+        let listing = qstat::parse(&self.shell.run(&command).await?)?;
+        let lookups = &self.look_up(&listing, hosts).await?;
+        let mut jobs = classify(&listing, Cell { complexes, hosts, lookups }, asked);
+        let mut waiting = listing.waiting.iter().filter(|row| row.is_waiting());
+        if let Some(row) = waiting.find(|row| !asked_copies(asked, row).is_empty())
+            && let Some(words) = self.explain_wait(&row.id).await
+        {
+            jobs.explain(&words);
+        }
+        Ok(jobs)
     }
 }
 
+fn asked_copies(asked: AskedJob<'_>, row: &Row) -> Range<u32> {
+    asked.copies_in(&row.id, row.tasks.as_deref().unwrap_or(""))
+}
+
 /// Sorts the waiting jobs of a listing, which is in order of priority.
-fn classify(
-    listing: &Listing,
-    lookups: &Lookups,
-    complexes: &Complexes,
-    hosts: &Hosts,
-    asked: AskedJob<'_>,
-) -> WaitingJobs {
+fn classify(listing: &Listing, cell: Cell<'_>, asked: AskedJob<'_>) -> WaitingJobs {
+    let Cell { complexes, hosts, lookups } = cell;
     let licences = hosts.licences(complexes);
-    let queues = hosts.queue_names();
     let mut jobs = WaitingJobs::with_free_licences(
         licences.iter().map(|(name, free)| (name, *free)).collect(),
     );
     // For each array, how many tasks already count against its throttle.
     let mut started = HashMap::<_, u32>::new();
-    let asked_copies = |row: &Row| asked.copies_in(&row.id, row.tasks.as_deref().unwrap_or(""));
+    let mut usage = Usage::default();
     // This is built only if a started job is asked about.
     let hosts_by_job = LazyCell::new(|| hosts.by_job());
     for row in &listing.started {
         *started.entry(&row.id).or_default() += 1;
-        jobs.note(0..1, &asked_copies(row), |_| started_state(row, &hosts_by_job));
+        jobs.note(0..1, &asked_copies(asked, row), |_| started_state(row, &hosts_by_job));
+        let (queue, host) = row.queue_name.split_once('@').unwrap_or_default();
+        let (slots, environment) = (row.slots, row.granted_pe.as_ref().map(|it| it.name.as_str()));
+        let job = Assignment { lookups, row, slots, environment, queue, host, host_name: host };
+        usage.take(&job.bounds(complexes).charges, 1);
     }
     for BadRow { id, error } in &listing.bad {
         let subject = id.as_ref().map_or("a job".to_owned(), |id| format!("job {id}"));
         jobs.skip(&subject, error, 1, &id.as_ref().map_or(0..0, |id| asked.copies_in(id, "")));
     }
+    let most_tasks = lookups.cluster.get("max_aj_instances").and_then(|it| it.parse().ok());
+    let most_tasks = most_tasks.filter(|most| *most > 0);
+    let mut needs_by_request = HashMap::new();
     for row in &listing.waiting {
-        let asked = &asked_copies(row);
+        let asked = asked_copies(asked, row);
         let (id, count) = match row.tasks.as_deref().and_then(parse_task_ranges) {
             Some((first, count)) => (format!("{}.{first}", row.id), count),
             None => (row.id.clone(), 1),
         };
+        let details = lookups.details.get(&row.id);
         let needs = match &row.state {
             state if state.contains('E') => Err("an error"),
             _ if !row.is_waiting() => Err("a hold or a dependency"),
             _ if lookups.early.contains(&row.id) => Err("its begin time"),
-            _ => row.needs(lookups, complexes, &licences, &queues),
+            _ if details.is_some_and(|it| it.has_reservation) => Err("its advance reservation"),
+            _ => {
+                let needs = needs_by_request.entry(row.requests());
+                needs.or_insert_with(|| cell.needs(row, &licences)).as_ref().map_err(String::as_str)
+            }
         };
         match needs {
-            Ok((shape, licences)) => {
+            Ok(needs) => {
                 let started = started.entry(&row.id).or_default();
-                let throttle = lookups
-                    .throttles
-                    .get(&row.id)
-                    .map(|most| Limit::of_array(most.saturating_sub(*started)));
-                let admitted = jobs.admit(Job { id, count, shape }, throttle, &licences, asked);
-                *started = started.saturating_add(admitted);
+                let most = details.and_then(|it| it.throttle).into_iter().chain(most_tasks).min();
+                let throttle = most.map_or(u32::MAX, |most: u32| most.saturating_sub(*started));
+                let copies = Copies { row, id, count, asked, throttle };
+                *started = started.saturating_add(copies.admit(cell, needs, &mut usage, &mut jobs));
             }
-            Err(reason) => jobs.block(reason, count, asked),
+            Err(reason) => jobs.block(reason, count, &asked),
         }
     }
     jobs
+}
+
+/// The copies of one job that a row lists as waiting.
+struct Copies<'a> {
+    row: &'a Row,
+    id: String,
+    count: u32,
+    /// The positions of those that were asked about.
+    asked: Range<u32>,
+    /// How many more its array's throttle lets start.
+    throttle: u32,
+}
+
+impl Copies<'_> {
+    /// Adds them to `jobs`, and returns how many are runnable. When one queue's or pool's quota
+    /// runs out, the remaining copies get a shape that keeps them to the others.
+    fn admit(
+        mut self,
+        cell: Cell<'_>,
+        needs: &Needs<'_>,
+        usage: &mut Usage,
+        jobs: &mut WaitingJobs,
+    ) -> u32 {
+        // Once the throttle or the licences have run out, the quotas no longer matter.
+        let (mut runnable, mut has_run_out) = (0, false);
+        while self.count > 0 {
+            let rooms = needs.matches.iter().map(|found| (found, usage.room(&found.charges)));
+            let (full, open): (Vec<_>, Vec<_>) =
+                rooms.partition(|(_, room)| room.as_ref().is_some_and(|it| it.most == 0));
+            if open.iter().all(|(found, _)| found.target.pool.is_none())
+                && let Some((_, Some(limit))) = full.first()
+            {
+                jobs.block(&limit.reason, self.count, &self.asked);
+                break;
+            }
+            let rooms = open.iter().filter_map(|(_, room)| Some(room.as_ref()?.most));
+            let count = if has_run_out { self.count } else { rooms.fold(self.count, u32::min) };
+            let open: Vec<_> = open.into_iter().map(|(found, _)| found).collect();
+            let job =
+                Job { id: self.id.clone(), count, shape: cell.shape_on(self.row, needs, &open) };
+            let throttle = Limit::of_array(self.throttle - runnable);
+            let admitted = jobs.admit(job, [throttle], &needs.licences, &self.asked);
+            // The scheduler chooses where they run, so they count against every quota on the way.
+            usage.take(open.iter().flat_map(|found| &found.charges), admitted);
+            runnable += admitted;
+            self.count -= count;
+            self.asked =
+                self.asked.start.saturating_sub(count)..self.asked.end.saturating_sub(count);
+            has_run_out = admitted < count;
+        }
+        runnable
+    }
 }
 
 /// Where a job stands that holds slots. Its row names only one host, so those of a parallel job
@@ -112,7 +179,7 @@ mod tests {
     use headcount_core::ports::View;
     use proptest::prelude::*;
 
-    use super::*;
+    use super::{super::lookups::Lookups, *};
 
     fn view(rows: &str, hosts: &str, complexes: &str) -> Result<View, Unknown> {
         let listing = qstat::parse(&format!(
@@ -121,8 +188,12 @@ mod tests {
         let hosts =
             Hosts::parse(&format!("<qhost><host name='global'>{hosts}</host></qhost>"), "mark")?;
         let complexes = Complexes::parse(complexes);
-        Ok(classify(&listing, &Lookups::default(), &complexes, &hosts, AskedJob::default())
-            .into_view(hosts.view(&complexes, &[])))
+        Ok(classify(
+            &listing,
+            Cell { complexes: &complexes, hosts: &hosts, lookups: &Lookups::default() },
+            AskedJob::default(),
+        )
+        .into_view(hosts.view(&complexes, &[])))
     }
 
     fn row(state: &str, more: &str) -> String {
@@ -175,7 +246,7 @@ mod tests {
             let complexes = format!("m m MEMORY <= YES YES {text} 0\n{text}");
             let read = view(&row("qw", &request), &value, &complexes);
             prop_assert!(read.map_or(true, |view| view.jobs.len() <= 1));
-            prop_assert!(qstat::parse_throttles(&text).is_empty());
+            prop_assert!(qstat::parse_details(&text).is_empty());
         }
     }
 }

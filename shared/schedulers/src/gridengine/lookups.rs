@@ -1,46 +1,143 @@
-//! Fetches the facts about waiting jobs that `qstat`'s listing leaves out. It takes the waiting
-//! jobs, and returns [`Lookups`].
+//! Fetches the facts about waiting jobs that `qstat`'s listing leaves out, and the settings that
+//! they are held to. It takes the listing and the hosts, and returns [`Lookups`].
 //!
 //! It runs on every pass that finds a waiting job, so no command is run for each job. There is one
-//! for each kind of fact, and one more for each parallel environment and host group that jobs name.
+//! for each kind of fact, and one more for each host group that a job or a quota names.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use headcount_core::{ports::Unknown, units::join};
-use wildmatch::WildMatch;
+use headcount_core::{
+    ports::{PoolShapes, Unknown},
+    units::join,
+};
 
 use super::{
     GridEngine,
-    qstat::{self, Row},
+    hosts::Hosts,
+    objects::Object,
+    pattern,
+    qstat::{self, Details, Listing, Row},
+    quotas::{QuotaSet, Scope},
 };
 use crate::support::short_hostname;
 
-/// The most arrays in one call of `qstat -j`. Their ids form a single argument, whose length the
+/// The most jobs in one call of `qstat -j`. Their ids form a single argument, whose length the
 /// kernel limits, and the details of each include its owner's whole environment.
-const MAX_ARRAYS: usize = 2000;
+const MAX_JOBS: usize = 2000;
 
 /// What is needed, besides its row, to tell whether a job could run and what it needs.
 #[derive(Default)]
 pub(super) struct Lookups {
     /// The jobs whose begin time (`-a`) has not come. Their rows look like those of runnable jobs.
     pub(super) early: BTreeSet<String>,
-    /// For each array that has a throttle, the most tasks that may run at once.
-    pub(super) throttles: HashMap<String, u32>,
-    /// How each parallel environment spreads slots over hosts. The key is the name as a job wrote
-    /// it, which may be a pattern.
-    pub(super) allocation_rules: HashMap<String, String>,
-    /// For each host group that a job names, the pools whose hosts are in it.
-    pub(super) pools_by_group: HashMap<String, Vec<String>>,
+    /// By job's number. They are fetched only for a job that may have any.
+    pub(super) details: HashMap<String, Details>,
+    pub(super) targets: Vec<Target>,
+    /// The parallel environments.
+    pub(super) environments: Vec<Object>,
+    pub(super) quotas: Vec<QuotaSet>,
+    /// The cluster's configuration, the scheduler's, and the pseudo-host `global`.
+    pub(super) cluster: Object,
+    pub(super) scheduler: Object,
+    pub(super) global: Object,
+    /// The short names of the hosts in each host group that is named, however deeply.
+    host_groups: HashMap<String, HashSet<String>>,
+    /// Lists of users, which Grid Engine calls *access lists*.
+    access_lists: Vec<Object>,
+    /// Each user's primary Unix group, if any access list names a group.
+    unix_groups: HashMap<String, String>,
+}
+
+/// One queue, as it is on the hosts of one pool or on the site's own hosts.
+pub(super) struct Target {
+    /// `None` for the site's own hosts, of which one stands for all.
+    pub(super) pool: Option<PoolShapes>,
+    /// The queue's settings there.
+    pub(super) queue: Object,
+    /// Whether an admin's calendar has turned it off for now.
+    pub(super) is_off: bool,
+}
+
+impl Target {
+    pub(super) fn queue_name(&self) -> &str {
+        self.queue.name("qname")
+    }
+
+    /// The host that the settings were read from. For a pool, that is a placeholder.
+    pub(super) fn host(&self) -> &str {
+        self.queue.name("hostname")
+    }
+}
+
+impl Lookups {
+    /// Whether the host is in a group that `groups` matches.
+    pub(super) fn is_in_group(&self, host: &str, groups: &str) -> bool {
+        let mut groups = self.host_groups.iter().filter(|(name, _)| pattern::matches(groups, name));
+        groups.any(|(_, hosts)| hosts.contains(short_hostname(host)))
+    }
+
+    /// Whether the user is on an access list that `lists` matches.
+    pub(super) fn is_on_list(&self, user: &str, lists: &str) -> bool {
+        let group = self.unix_groups.get(user).map(String::as_str);
+        let lists = self.access_lists.iter().filter(|it| pattern::matches(lists, it.name("name")));
+        let mut entries = lists.flat_map(|list| list.list("entries"));
+        entries.any(|entry| entry.strip_prefix('@').map_or(entry == user, |it| Some(it) == group))
+    }
+
+    /// Whether the access lists of a queue, a host or a parallel environment let the user in.
+    pub(super) fn has_access(&self, user: &str, object: &Object) -> bool {
+        let is_on = |key| object.list(key).any(|list| self.is_on_list(user, list));
+        !is_on("xuser_lists") && (object.get("user_lists").is_none() || is_on("user_lists"))
+    }
 }
 
 impl GridEngine {
-    /// Fetches the facts that these jobs need.
-    pub(super) async fn look_up(&self, waiting: &[&Row]) -> Result<Lookups, Unknown> {
+    /// Fetches the facts that the listing's waiting jobs need.
+    pub(super) async fn look_up(
+        &self,
+        listing: &Listing,
+        hosts: &Hosts,
+    ) -> Result<Lookups, Unknown> {
+        let waiting: Vec<_> = listing.waiting.iter().filter(|row| row.is_waiting()).collect();
+        if waiting.is_empty() {
+            return Ok(Lookups::default());
+        }
+        let show = async |arguments| {
+            let objects = Object::parse_all(&self.qconf(arguments).await?);
+            Ok::<_, Unknown>(objects.into_iter().next().unwrap_or_default())
+        };
+        let quotas = self.shell.run_allowing(&["qconf", "-srqs"], 1);
+        let (early, details, targets, quotas, cluster, scheduler, global) = tokio::try_join!(
+            self.early_jobs(),
+            self.details(&waiting, hosts),
+            self.targets(hosts),
+            quotas,
+            show(&["-sconf"]),
+            show(&["-ssconf"]),
+            show(&["-se", "global"]),
+        )?;
+        let quotas = QuotaSet::parse_all(&quotas);
+        let has_parallel_job = waiting.iter().any(|row| row.requested_pe.is_some());
+        let environments =
+            if has_parallel_job { self.show_all("-spl", "-sp").await? } else { vec![] };
+
+        let is_guarded = |it: &Object| it.get("user_lists").or(it.get("xuser_lists")).is_some();
+        let queues = targets.iter().map(|it| &it.queue);
+        let names_lists = queues.chain(&environments).chain([&global]).any(is_guarded)
+            || quotas.iter().any(|set| set.groups(Scope::Users).next().is_some());
+        let access_lists = if names_lists { self.show_all("-sul", "-su").await? } else { vec![] };
         Ok(Lookups {
-            early: self.early_jobs().await?,
-            throttles: self.throttles(waiting).await?,
-            allocation_rules: self.allocation_rules(waiting).await?,
-            pools_by_group: self.pools_by_group(waiting).await?,
+            host_groups: self.host_groups(&waiting, &quotas).await?,
+            unix_groups: self.unix_groups(listing, &access_lists).await?,
+            early,
+            details,
+            targets,
+            environments,
+            quotas,
+            cluster,
+            scheduler,
+            global,
+            access_lists,
         })
     }
 
@@ -49,57 +146,97 @@ impl GridEngine {
         Ok(qstat::parse(&xml)?.waiting.into_iter().map(|row| row.id).collect())
     }
 
-    async fn throttles(&self, waiting: &[&Row]) -> Result<HashMap<String, u32>, Unknown> {
-        let arrays: BTreeSet<_> =
-            waiting.iter().filter(|row| row.tasks.is_some()).map(|row| &row.id).collect();
-        let mut throttles = HashMap::new();
-        for arrays in Vec::from_iter(arrays).chunks(MAX_ARRAYS) {
-            let details =
-                self.shell.run_allowing(&["qstat", "-xml", "-j", &join(arrays, ",")], 1).await?;
-            throttles.extend(qstat::parse_throttles(&details));
-        }
-        Ok(throttles)
-    }
-
-    /// Where a pattern matches several parallel environments, the first one's rule is taken.
-    async fn allocation_rules(&self, waiting: &[&Row]) -> Result<HashMap<String, String>, Unknown> {
-        let asked: BTreeSet<_> =
-            waiting.iter().filter_map(|row| Some(&row.requested_pe.as_ref()?.name)).collect();
-        let known = if asked.is_empty() { vec![] } else { self.qconf_list(&["-spl"]).await? };
-        let mut rules = HashMap::new();
-        for pattern in asked {
-            if let Some(name) = known.iter().find(|name| WildMatch::new(pattern).matches(name)) {
-                let settings = self.qconf(&["-sp", name]).await?;
-                let rule = settings.lines().find_map(|line| line.strip_prefix("allocation_rule"));
-                rules.insert(pattern.clone(), rule.unwrap_or("").trim().to_owned());
-            }
-        }
-        Ok(rules)
-    }
-
-    /// Groups can contain groups, and a pool may have no hosts at the moment. But a pool's
-    /// placeholder is always in its group, so it shows which other groups include the pool.
-    async fn pools_by_group(
+    async fn details(
         &self,
         waiting: &[&Row],
-    ) -> Result<HashMap<String, Vec<String>>, Unknown> {
-        let places =
-            waiting.iter().flat_map(|row| &row.hard_req_queue).filter_map(|it| it.split_once('@'));
-        let asked: BTreeSet<_> =
-            places.map(|(_, place)| place).filter(|it| it.starts_with('@')).collect();
-        let known = if asked.is_empty() { vec![] } else { self.qconf_list(&["-shgrpl"]).await? };
-        let mut pools_by_group = HashMap::new();
-        for group in asked {
-            let hosts = self.qconf_list(&["-shgrp_resolved", group]).await?;
-            let is_included = |other: &&String| {
-                hosts.iter().any(|host| short_hostname(host) == Self::placeholder_name(other))
-            };
-            let pools = known
-                .iter()
-                .filter(is_included)
-                .filter_map(|it| it.strip_prefix(&self.group_prefix));
-            pools_by_group.insert(group.to_owned(), pools.map(str::to_owned).collect());
+        hosts: &Hosts,
+    ) -> Result<HashMap<String, Details>, Unknown> {
+        let has_reservation = hosts.all.iter().any(|host| host.reserved_slots() > 0);
+        // Any job may be bound to a reservation, but it takes too long to ask about all of them.
+        let first = waiting.iter().take(if has_reservation { MAX_JOBS } else { 0 });
+        let arrays = waiting.iter().filter(|row| row.tasks.is_some());
+        let jobs: BTreeSet<_> = first.chain(arrays).map(|row| &row.id).collect();
+        let mut details = HashMap::new();
+        for jobs in Vec::from_iter(jobs).chunks(MAX_JOBS) {
+            let xml =
+                self.shell.run_allowing(&["qstat", "-xml", "-j", &join(jobs, ",")], 1).await?;
+            details.extend(qstat::parse_details(&xml));
         }
-        Ok(pools_by_group)
+        Ok(details)
+    }
+
+    /// A queue's settings can differ by host group, and a pool may have no hosts at the moment. But
+    /// qmaster works them out for the pool's first placeholder as it would for a new host.
+    async fn targets(&self, hosts: &Hosts) -> Result<Vec<Target>, Unknown> {
+        let pools = crate::support::lock(&self.pools).clone();
+        let by_placeholder: HashMap<_, _> =
+            pools.iter().map(|it| (Self::placeholder_name(&self.host_group(&it.id)), it)).collect();
+        let mut chosen = BTreeMap::new();
+        for host in &hosts.all {
+            let pool = by_placeholder.get(short_hostname(&host.name)).copied();
+            let is_served = |queue: &&str| match pool {
+                Some(pool) => pool.queues.is_empty() || pool.queues.iter().any(|it| it == queue),
+                None => host.is_open_to_others(),
+            };
+            for queue in host.queues().filter(is_served) {
+                chosen.entry((pool.map(|it| &it.id), queue)).or_insert((pool, host));
+            }
+        }
+        let names = chosen.iter().map(|((_, queue), (_, host))| format!("{queue}@{}", host.name));
+        let mut queues = self.show("-sq", &names.collect::<Vec<_>>()).await?;
+        let targets = chosen.into_iter().filter_map(|((_, name), (pool, host))| {
+            let is_it = |it: &Object| it.name("qname") == name && it.name("hostname") == host.name;
+            let queue = queues.swap_remove(queues.iter().position(is_it)?);
+            Some(Target { pool: pool.cloned(), queue, is_off: host.is_off_by_calendar(name) })
+        });
+        Ok(targets.collect())
+    }
+
+    async fn host_groups(
+        &self,
+        waiting: &[&Row],
+        quotas: &[QuotaSet],
+    ) -> Result<HashMap<String, HashSet<String>>, Unknown> {
+        let places = waiting.iter().flat_map(|row| row.named_queues());
+        let asked = places.filter_map(|it| Some(it.split_once('@')?.1));
+        let asked = asked.chain(quotas.iter().flat_map(|set| set.groups(Scope::Hosts)));
+        let asked: BTreeSet<_> = asked.filter(|it| it.starts_with('@')).collect();
+        let known = if asked.is_empty() { vec![] } else { self.qconf_list(&["-shgrpl"]).await? };
+        let mut groups = HashMap::new();
+        for group in known {
+            if asked.iter().any(|it| pattern::matches(it, &group)) {
+                let hosts = self.qconf_list(&["-shgrp_resolved", &group]).await?;
+                groups.insert(group, hosts.iter().map(|it| short_hostname(it).into()).collect());
+            }
+        }
+        Ok(groups)
+    }
+
+    async fn unix_groups(
+        &self,
+        listing: &Listing,
+        access_lists: &[Object],
+    ) -> Result<HashMap<String, String>, Unknown> {
+        let entries = access_lists.iter().flat_map(|list| list.list("entries"));
+        let groups: Vec<_> = entries.filter_map(|entry| entry.strip_prefix('@')).collect();
+        if groups.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let users: BTreeSet<_> =
+            listing.waiting.iter().chain(&listing.started).map(|row| row.owner.as_str()).collect();
+        // Each line starts `NAME:PASSWORD:`, and has a group's number in the given column.
+        let numbers = async |database, names: Vec<&str>, column| {
+            let words = [vec!["getent", "--", database], names].concat();
+            // `getent` exits with 2 if any name is unknown.
+            let lines = self.shell.run_allowing(&words, 2).await?;
+            let pairs = lines.lines().filter_map(|line| {
+                Some((line.split(':').next()?.to_owned(), line.split(':').nth(column)?.to_owned()))
+            });
+            Ok::<Vec<_>, Unknown>(pairs.collect())
+        };
+        let groups = numbers("group", groups, 2).await?;
+        let users = numbers("passwd", users.into_iter().collect(), 3).await?.into_iter();
+        let name_of = |number| Some(groups.iter().find(|it| it.1 == number)?.0.clone());
+        Ok(users.filter_map(|(user, number)| Some((user, name_of(number)?))).collect())
     }
 }

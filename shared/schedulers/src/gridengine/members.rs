@@ -1,5 +1,5 @@
-//! Adds, closes and removes our hosts in Grid Engine. It takes a verb and a batch of members, and
-//! returns the members that it failed for.
+//! Applies a verb to our hosts in Grid Engine. It takes the verb and a batch of members, and
+//! returns the members that it failed for. Opening and closing are here, and `removal` has the rest.
 //!
 //! Each change takes several commands, and the agent may die between any two. So every step can be
 //! repeated, and the host's definition, which carries its instance id, is added first and deleted
@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use headcount_core::{
     ports::{Failures, Member, Unknown, Verb, VerbError},
-    units::{Amount, PoolId, join},
+    units::{PoolId, join},
 };
 
 use super::{
     GridEngine,
-    complexes::{Complexes, Meaning},
+    complexes::Complexes,
     hosts::{ExecHost, Hosts},
     setup::CLOSED_CALENDAR,
 };
@@ -25,12 +25,21 @@ pub(super) fn host_name(member: &Member) -> Option<String> {
     Some(format!("ip-{}", member.address?).replace(['.', ':'], "-"))
 }
 
-/// Names every queue instance of these hosts, as `QUEUE@HOST`.
-fn queue_instances<'a>(hosts: impl IntoIterator<Item = &'a &'a ExecHost>) -> Vec<String> {
-    hosts
-        .into_iter()
-        .flat_map(|host| host.queues().map(|queue| format!("{queue}@{}", host.name)))
-        .collect()
+/// Makes a change to all the hosts at once. If that fails, it is made to each alone, so that one
+/// host's trouble neither holds up the others nor is blamed on them.
+pub(super) async fn together_or_alone<'a, F: Future<Output = Result<(), Unknown>>>(
+    hosts: &'a [&'a ExecHost],
+    change: impl Fn(&'a [&'a ExecHost]) -> F,
+) -> Failures<VerbError> {
+    let mut failures = Failures::new();
+    if hosts.len() > 1 && change(hosts).await.is_ok() {
+        return failures;
+    }
+    for host in hosts.chunks(1) {
+        let error = change(host).await.err().map(VerbError::from);
+        failures.extend(host[0].id.clone().zip(error));
+    }
+    failures
 }
 
 impl GridEngine {
@@ -59,91 +68,29 @@ impl GridEngine {
             failures.extend(self.open(members, &hosts, &complexes).await?);
             return Ok(failures);
         }
-        // A host that looks closed gets our calendar too. It may be closed only by an admin's
-        // calendar, which could open it again later.
-        let calendar = ["-mattr", "queue", "calendar", CLOSED_CALENDAR];
-        self.edit_queues(&calendar, &queue_instances(&hosts_of(&hosts, members))).await?;
-        if verb == Verb::Close {
-            return Ok(failures);
+        let not_closed = self.close(&hosts.of(members)).await;
+        if verb == Verb::Evict {
+            // A reservation can keep a host from being closed, and its jobs must not wait for that.
+            failures.extend(self.evict(members, &complexes).await?);
+        } else if verb == Verb::Remove {
+            let closed = members.iter().filter(|member| !not_closed.contains_key(&member.id));
+            failures.extend(self.remove(&closed.cloned().collect::<Vec<_>>(), &complexes).await?);
         }
-
-        // Only a listing taken after the close is sure to show every job.
-        let mut hosts = self.list_hosts(&complexes).await?;
-        if verb == Verb::Evict && hosts_of(&hosts, members).iter().any(|host| host.is_busy()) {
-            // A parallel job may be on the dead hosts of two evictions. If both went by one
-            // listing, the later would kill the job's rerun.
-            let _turn = self.reruns.lock().await;
-            hosts = self.list_hosts(&complexes).await?;
-            // `qmod -rj` reruns the jobs that allow it, and `qdel -f` deletes the rest. `qmod -f`
-            // would rerun those too, against their owners' wishes. This goes job by job, while the
-            // host is still in its group, because `qmod -rq` on an orphaned queue instance crashes
-            // qmaster.
-            for command in [["qmod", "-rj"], ["qdel", "-f"]] {
-                let jobs: BTreeSet<_> =
-                    hosts_of(&hosts, members).into_iter().flat_map(ExecHost::jobs).collect();
-                if !jobs.is_empty() {
-                    self.shell.run_allowing(&[command[0], command[1], &join(jobs, ",")], 1).await?;
-                    hosts = self.list_hosts(&complexes).await?;
-                }
-            }
-        }
-        let mut idle = hosts_of(&hosts, members);
-        idle.retain(|host| !host.is_busy());
-        self.delete_hosts(&hosts, &idle, verb == Verb::Remove).await?;
+        failures.extend(not_closed);
         Ok(failures)
     }
 
-    /// Takes closed, idle hosts out of their groups and deletes them. `stop_daemons` is false if
-    /// their machines are dead.
-    async fn delete_hosts(
-        &self,
-        all: &Hosts,
-        hosts: &[&ExecHost],
-        stop_daemons: bool,
-    ) -> Result<(), Unknown> {
-        if hosts.is_empty() {
-            return Ok(());
-        }
-        let names = join(hosts.iter().map(|host| &host.name), ",");
-        // `-ke` shuts the daemons down. If one vanished with its machine instead, qmaster would
-        // refuse the next host of that name for a minute or two.
-        let running =
-            hosts.iter().filter(|host| stop_daemons && host.is_responding()).map(|host| &host.name);
-        let running = Some(join(running, ",")).filter(|names| !names.is_empty());
-        let mut result = self.qconf_with_items(&["-ke"], running.as_slice()).await;
-
-        let groups = self.qconf_list(&["-shgrpl"]).await?;
-        for group in groups.iter().filter(|it| it.starts_with(&self.group_prefix)) {
-            let mut listed = self.qconf_list(&["-shgrp_resolved", group]).await?;
-            listed.retain(|name| hosts.iter().any(|host| host.name == *name));
-            if !listed.is_empty() {
-                // A failure here must end the removal. The next step takes the calendar away, which
-                // would reopen a host that is still in its group.
-                self.qconf(&["-dattr", "hostgroup", "hostlist", &listed.join(" "), group]).await?;
+    /// A host that looks closed gets our calendar too. It may be closed only by an admin's
+    /// calendar, which could open it again later.
+    async fn close(&self, hosts: &[&ExecHost]) -> Failures<VerbError> {
+        together_or_alone(hosts, |hosts| async move {
+            let mut instances = vec![];
+            for host in hosts {
+                instances.extend(host.queues().map(|queue| format!("{queue}@{}", host.name)));
             }
-        }
-        result = result.and(self.purge_calendars(all, hosts).await);
-        // `-dh` ends their rights as admin hosts, which an earlier try may have done, and `-de`
-        // deletes their definitions.
-        self.shell.run_allowing(&["qconf", "-dh", &names], 1).await?;
-        result.and(self.qconf(&["-de", &names]).await.map(drop))
-    }
-
-    /// Takes our calendar off these hosts in every queue. Other calendars are left alone.
-    async fn purge_calendars(&self, all: &Hosts, hosts: &[&ExecHost]) -> Result<(), Unknown> {
-        let mut closed = vec![];
-        for queue in all.queue_names().into_iter().filter(|_| !hosts.is_empty()) {
-            let settings = self.qconf(&["-sq", queue]).await?;
-            let is_closed = |host: &&&ExecHost| {
-                settings.contains(&format!("[{}={CLOSED_CALENDAR}]", host.name))
-            };
-            closed.extend(
-                hosts.iter().filter(is_closed).map(|host| format!("{queue}@{}", host.name)),
-            );
-        }
-        // `-purge` takes one queue instance, but a command takes any number of options.
-        let options = closed.iter().flat_map(|instance| ["-purge", "queue", "calendar", instance]);
-        self.edit_queues(&[], &options.collect::<Vec<_>>()).await
+            self.edit_queues(&["-mattr", "queue", "calendar", CLOSED_CALENDAR], &instances).await
+        })
+        .await
     }
 
     /// Reopens the members that are closed, and adds those that Grid Engine doesn't have yet.
@@ -181,11 +128,18 @@ impl GridEngine {
                 joining.entry(pool).or_default().push(name);
             }
         }
-        let mut result = self.purge_calendars(hosts, &hosts_of(hosts, members)).await;
+        let known: BTreeSet<_> =
+            hosts.of(members).into_iter().map(|host| short_hostname(&host.name)).collect();
+        let mut result = Ok(());
+        if !known.is_empty() {
+            result = self.purge_calendars(&self.show_all("-sql", "-sq").await?, &known).await;
+        }
         for (pool, names) in joining {
             // A booting node asks qmaster whether it has been added. Only an *admin host*, one that
-            // may run `qconf`, can ask that.
-            self.shell.run_allowing(&["qconf", "-ah", &names.join(",")], 1).await?;
+            // may run `qconf`, can ask that. And only on a *submit host* can a job submit the next.
+            for option in ["-ah", "-as"] {
+                self.shell.run_allowing(&["qconf", option, &names.join(",")], 1).await?;
+            }
             let group = self.host_group(pool);
             let joined =
                 self.qconf(&["-aattr", "hostgroup", "hostlist", &names.join(" "), &group]).await;
@@ -198,19 +152,7 @@ impl GridEngine {
     /// much it has of each consumable.
     fn exec_host_definition(&self, member: &Member, name: &str, complexes: &Complexes) -> String {
         let mut values = vec![format!("{}={}", self.id_complex, member.id)];
-        for complex in &complexes.all {
-            let amount = complex.resource().map(|resource| member.size.get(resource));
-            match (complex.meaning, amount) {
-                (Meaning::Exclusive, _) => values.push(format!("{}=true", complex.name)),
-                (Meaning::Feature, _) if member.features.contains(&complex.name) => {
-                    values.push(format!("{}=true", complex.name));
-                }
-                (_, Some(amount)) if complex.consumable && amount > Amount::ZERO => {
-                    values.push(complex.assignment(amount));
-                }
-                _ => {}
-            }
-        }
+        values.extend(complexes.values_for(&member.size, &member.features));
         // These are the other fields of a definition, for which we have no use.
         let unset = [
             "load_scaling",
@@ -224,10 +166,4 @@ impl GridEngine {
         let unset = join(unset.map(|key| format!("{key} NONE\n")), "");
         format!("hostname {name}\ncomplex_values {}\n{unset}", values.join(","))
     }
-}
-
-/// Finds the members' hosts by instance id. Members that have none are left out.
-fn hosts_of<'a>(hosts: &'a Hosts, members: &[Member]) -> Vec<&'a ExecHost> {
-    let ours = hosts.ours();
-    members.iter().filter_map(|member| ours.get(&member.id).copied()).collect()
 }

@@ -18,6 +18,7 @@
 //!   which we count as CPUs.
 //! - A *calendar* is a timetable that says when a queue instance takes jobs.
 //! - A *complex* is a named attribute that hosts offer and jobs ask for, such as `gpu`.
+//! - A *resource quota* limits what users, projects, queues or hosts may have in use.
 //! - A *parallel environment* says how a job with several slots may be spread over hosts.
 //!
 //! A host is named after its address, because qmaster remembers that pairing for ten minutes and
@@ -27,14 +28,23 @@
 mod complexes;
 mod hosts;
 mod jobs;
+mod layout;
+mod limits;
 mod lookups;
+mod matching;
 mod members;
+mod objects;
+mod pattern;
+mod placeholders;
 mod qconf;
 mod qstat;
+mod quotas;
+mod removal;
 mod resolve;
 mod settings;
 mod setup;
 mod shape;
+mod words;
 mod xml;
 
 use async_trait::async_trait;
@@ -42,14 +52,14 @@ use headcount_core::{
     config,
     model::{HeadInfo, JobPart},
     ports::{Failures, Member, PoolShapes, Scheduler, Unknown, Verb, VerbError, View},
-    units::{ClusterName, Digest, PoolId},
+    units::{ClusterName, PoolId},
 };
 use tokio::sync::Mutex;
 
 use crate::{
     asked_job::AskedJob,
     shell::Shell,
-    support::{all_failed, plain_word},
+    support::{all_failed, lock, plain_word},
 };
 
 /// The adapter for `scheduler: {kind: gridengine}`.
@@ -64,6 +74,10 @@ pub(crate) struct GridEngine {
     names_file: String,
     /// The file in the cell's folder that holds qmaster's host name.
     qmaster_file: String,
+    /// The file in the cell's folder that holds every job's default options.
+    defaults_file: String,
+    /// The pools, as the agent last noted them.
+    pools: std::sync::Mutex<Vec<PoolShapes>>,
     /// Held by each command that changes a queue. `qconf -purge` reads the whole queue and writes
     /// it back, so it would undo a close of another host that came in between.
     queue_edits: Mutex<()>,
@@ -89,6 +103,8 @@ impl GridEngine {
             id_complex: name.replace('-', "_"),
             names_file,
             qmaster_file: format!("{}/{}/common/act_qmaster", settings.root, settings.cell),
+            defaults_file: format!("{}/{}/common/sge_request", settings.root, settings.cell),
+            pools: std::sync::Mutex::default(),
             queue_edits: Mutex::default(),
             complex_edits: Mutex::default(),
             reruns: Mutex::default(),
@@ -99,20 +115,15 @@ impl GridEngine {
     fn host_group(&self, pool: &PoolId) -> String {
         format!("{}{pool}", self.group_prefix)
     }
-
-    /// The name of a group's *placeholder*, a host with no machine behind it. It keeps the group
-    /// from being empty, since `qsub` fails when a queue has no hosts at all.
-    fn placeholder_name(group: &str) -> String {
-        format!("headcount-{:.8}", Digest::of(&group))
-    }
 }
 
 #[async_trait]
 impl Scheduler for GridEngine {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
         let complexes = self.complexes().await?;
-        let hosts = self.list_hosts(&complexes).await?;
+        let mut hosts = self.list_hosts(&complexes).await?;
         let jobs = self.waiting_jobs(&complexes, &hosts, AskedJob::default()).await?;
+        self.explain_errors(&mut hosts).await;
         Ok(jobs.into_view(hosts.view(&complexes, members)))
     }
 
@@ -127,13 +138,20 @@ impl Scheduler for GridEngine {
         self.apply_verb(verb, members).await.unwrap_or_else(|error| all_failed(members, Err(error)))
     }
 
+    fn note_pools(&self, pools: &[PoolShapes]) {
+        *lock(&self.pools) = pools.to_vec();
+    }
+
     async fn prepare(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
         self.set_up(pools).await
     }
 
     async fn describe_head(&self, _pools: &[PoolShapes]) -> Result<HeadInfo, Unknown> {
         let hostname = plain_word(&self.shell.run(&["cat", &self.qmaster_file]).await?);
-        let settings = settings::check(&self.qconf(&["-ssconf"]).await?);
+        let mut settings = settings::check(&self.qconf(&["-ssconf"]).await?);
+        // A cell need not have this file.
+        let defaults = self.shell.run_allowing(&["cat", &self.defaults_file], 1).await?;
+        settings.extend(settings::check_defaults(&defaults, &self.defaults_file));
         Ok(HeadInfo { hostname, settings, ..HeadInfo::default() })
     }
 }

@@ -9,7 +9,7 @@ use std::io::Write;
 
 use headcount_core::ports::Unknown;
 
-use super::{GridEngine, complexes::Complexes};
+use super::{GridEngine, complexes::Complexes, objects::Object};
 
 impl GridEngine {
     /// Runs `qconf ARGUMENTS…` and returns its output.
@@ -59,6 +59,24 @@ impl GridEngine {
     pub(super) async fn qconf_list(&self, arguments: &[&str]) -> Result<Vec<String>, Unknown> {
         let output = self.shell.run_allowing(&[&["qconf"], arguments].concat(), 1).await?;
         Ok(output.split_whitespace().map(str::to_owned).collect())
+    }
+
+    /// Fetches the named objects with one command, in which `option` shows each.
+    pub(super) async fn show(
+        &self,
+        option: &str,
+        names: &[impl AsRef<str>],
+    ) -> Result<Vec<Object>, Unknown> {
+        if names.is_empty() {
+            return Ok(vec![]);
+        }
+        let options: Vec<_> = names.iter().flat_map(|name| [option, name.as_ref()]).collect();
+        Ok(Object::parse_all(&self.qconf(&options).await?))
+    }
+
+    /// Fetches every object of one kind, given the options that list them and that show one.
+    pub(super) async fn show_all(&self, list: &str, show: &str) -> Result<Vec<Object>, Unknown> {
+        self.show(show, &self.qconf_list(&[list]).await?).await
     }
 
     /// Fetches the definitions of all the cluster's complexes.

@@ -1,7 +1,7 @@
 //! Parses the XML that `qstat`, Grid Engine's listing of jobs, prints. It returns the jobs as they
 //! are listed, without judging whether they could run.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, hash::Hash};
 
 use headcount_core::ports::Unknown;
 use serde::Deserialize;
@@ -26,7 +26,7 @@ pub(super) struct BadRow {
 }
 
 /// A job, or some of the tasks of an array.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct Row {
     /// The job's number. All the tasks of an array share it.
     #[serde(rename = "JB_job_number")]
@@ -34,15 +34,22 @@ pub(super) struct Row {
     /// A letter for each condition, such as `qw` for queued and waiting, `h` for held, `E` for an
     /// error and `R` for rerun.
     pub(super) state: String,
-    /// How many slots it takes. For a parallel job that accepts a range, this is the fewest.
+    /// How many slots it has, once it has started.
     pub(super) slots: u32,
+    #[serde(default, rename = "JB_owner")]
+    pub(super) owner: String,
+    #[serde(default, rename = "JB_project")]
+    pub(super) project: String,
     /// Where a started job's main process runs, as `QUEUE@HOST`.
     #[serde(default)]
     pub(super) queue_name: String,
     /// An array's task numbers, such as `8-50:1`.
     pub(super) tasks: Option<String>,
-    /// The parallel environment that it asks for (`-pe`). The name may be a wildcard pattern.
+    /// The parallel environment that it asks for (`-pe`), with its ranges of slots. The name may be
+    /// a wildcard pattern.
     pub(super) requested_pe: Option<Named>,
+    /// The parallel environment that it has started in.
+    pub(super) granted_pe: Option<Named>,
     /// The complexes that it must have (`-l`). Soft requests are only wishes, and are not read.
     #[serde(default)]
     pub(super) hard_request: Vec<Named>,
@@ -50,10 +57,22 @@ pub(super) struct Row {
     /// wildcards.
     #[serde(default)]
     pub(super) hard_req_queue: Vec<String>,
+    /// Where its main process must run (`-masterq`), in the same form.
+    #[serde(default)]
+    pub(super) master_hard_req_queue: Vec<String>,
+}
+
+/// What only `qstat -j` says of a job.
+#[derive(Default)]
+pub(super) struct Details {
+    /// The most tasks of an array that may run at once (`-tc`).
+    pub(super) throttle: Option<u32>,
+    /// Whether it runs only in an advance reservation (`-ar`).
+    pub(super) has_reservation: bool,
 }
 
 /// An XML element with a `name` attribute and a text.
-#[derive(Deserialize)]
+#[derive(PartialEq, Eq, Hash, Deserialize)]
 pub(super) struct Named {
     #[serde(rename = "@name")]
     pub(super) name: String,
@@ -66,6 +85,21 @@ impl Row {
     /// Whether it is queued, for the first time or for a rerun, with no hold and no error.
     pub(super) fn is_waiting(&self) -> bool {
         matches!(self.state.as_str(), "qw" | "Rq")
+    }
+
+    pub(super) fn project(&self) -> Option<&str> {
+        Some(self.project.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// All that it names with `-q` and `-masterq`.
+    pub(super) fn named_queues(&self) -> impl Iterator<Item = &str> {
+        self.hard_req_queue.iter().chain(&self.master_hard_req_queue).map(String::as_str)
+    }
+
+    /// All that decides where it can run. Many jobs are alike in this.
+    pub(super) fn requests(&self) -> impl Hash + Eq {
+        let queues = (&self.hard_req_queue, &self.master_hard_req_queue);
+        (&self.owner, &self.project, &self.requested_pe, &self.hard_request, queues)
     }
 
     /// The value that it asks for of this complex, if it asks.
@@ -96,16 +130,20 @@ pub(super) fn parse(text: &str) -> Result<Listing, Unknown> {
     Ok(Listing { started, waiting, bad })
 }
 
-/// Finds the throttle (`-tc`) of each array that has one, in the output of `qstat -xml -j`. That is
-/// scanned line by line, because it holds users' environments and isn't always well-formed XML.
-pub(super) fn parse_throttles(details: &str) -> HashMap<String, u32> {
-    let mut throttles = HashMap::new();
+/// Finds each job's details in the output of `qstat -xml -j`. That is scanned line by line, because
+/// it holds users' environments and isn't always well-formed XML.
+pub(super) fn parse_details(text: &str) -> HashMap<String, Details> {
+    let mut all = HashMap::<String, Details>::new();
     let mut job = "";
-    for line in details.lines() {
+    for line in text.lines() {
         let value = |tag| line.trim().strip_prefix(tag)?.split('<').next();
+        let number = |tag| value(tag)?.parse::<u32>().ok().filter(|number| *number > 0);
         job = value("<JB_job_number>").unwrap_or(job);
-        let most = value("<JB_ja_task_concurrency>").and_then(|most| most.parse().ok());
-        throttles.extend(most.filter(|most| *most > 0).map(|most| (job.to_owned(), most)));
+        if let Some(most) = number("<JB_ja_task_concurrency>") {
+            all.entry(job.to_owned()).or_default().throttle = Some(most);
+        } else if number("<JB_ar>").is_some() {
+            all.entry(job.to_owned()).or_default().has_reservation = true;
+        }
     }
-    throttles
+    all
 }

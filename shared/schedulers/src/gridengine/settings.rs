@@ -1,5 +1,5 @@
 //! Checks the settings that decide how soon Grid Engine starts a job on a new host. It takes the
-//! output of `qconf -ssconf`, and returns advice for `doctor`.
+//! output of `qconf -ssconf` and the cell's default options, and returns advice for `doctor`.
 
 use headcount_core::model::Finding;
 
@@ -26,8 +26,19 @@ pub(super) fn check(output: &str) -> Vec<Finding> {
     findings.collect()
 }
 
+/// Returns advice unless the default options in `file` let an interactive job wait for a node. If
+/// they don't, Grid Engine deletes the job within a second, before the agent has seen it.
+pub(super) fn check_defaults(defaults: &str, file: &str) -> Option<Finding> {
+    let lines = defaults.lines().filter_map(|line| line.split('#').next());
+    let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();
+    let waits = words.windows(2).any(|pair| pair[0] == "-now" && pair[1].starts_with('n'));
+    let harm = "a plain `qrsh` or `qlogin` fails when no node is free, and launches none";
+    let fix = format!("add the line `-now n` to {file}, or tell users to type `qrsh -now n`");
+    (!waits).then(|| Finding::of("sge_request", Err(harm.to_owned()), &fix).into_advice())
+}
+
 /// Parses seconds, or `HOURS:MINUTES:SECONDS` in which any part may be empty.
-fn seconds(time: &str) -> Option<u64> {
+pub(super) fn seconds(time: &str) -> Option<u64> {
     time.split(':').try_fold(0_u64, |total, part| {
         let part = if part.is_empty() { 0 } else { part.parse().ok()? };
         total.checked_mul(60)?.checked_add(part)
@@ -47,5 +58,11 @@ mod tests {
         assert_eq!(advised("0:0:15", "0"), ["schedule_interval", "flush_submit_sec"]);
         assert_eq!(advised(":1:", "1"), ["schedule_interval"]);
         assert!(advised("00:00:05", "1").is_empty() && advised("soon", "-").is_empty());
+    }
+
+    #[test]
+    fn defaults_that_let_qrsh_fail_get_advice() {
+        assert!(check_defaults("-cwd\n# -now n\n", "file").is_some());
+        assert!(check_defaults("-cwd  -now no\r\n", "file").is_none());
     }
 }

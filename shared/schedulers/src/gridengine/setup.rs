@@ -1,5 +1,5 @@
 //! Prepares Grid Engine before any host joins. It takes the pools, and adds our calendar, the
-//! complexes that they need, and for each pool a host group with a placeholder in it.
+//! complexes that they need, and for each pool a host group with placeholders in it.
 //!
 //! Only what is missing is added, so it can be repeated.
 
@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use headcount_core::{
     ports::{PoolShapes, Unknown},
-    units::{Digest, Resources, join},
+    units::{Resources, join},
 };
 
 use super::{GridEngine, complexes::Meaning};
@@ -34,6 +34,13 @@ impl GridEngine {
         let mut result = Ok(());
         for pool in pools {
             result = result.and(self.set_up_pool(pool, &groups).await);
+        }
+        let complexes = self.complexes().await?;
+        let mut ours = self.qconf_list(&["-shgrpl"]).await?;
+        ours.retain(|name| name.starts_with(&self.group_prefix));
+        for group in self.show("-shgrp", &ours).await? {
+            let pool = pools.iter().find(|it| self.host_group(&it.id) == group.name("group_name"));
+            result = result.and(self.sync_placeholders(&group, pool, &complexes).await);
         }
         result
     }
@@ -75,10 +82,7 @@ impl GridEngine {
     async fn set_up_pool(&self, pool: &PoolShapes, groups: &[String]) -> Result<(), Unknown> {
         let group = self.host_group(&pool.id);
         if !groups.contains(&group) {
-            let name = Self::placeholder_name(&group);
-            self.ensure_resolves(&[(loopback_address(&name), name.clone())]).await?;
-            self.qconf_from_file("-Ahgrp", &format!("group_name {group}\nhostlist {name}\n"))
-                .await?;
+            self.add_host_group(&group).await?;
         }
         // Each host's definition limits its own slots. The queue has a limit too, which only needs
         // to be high enough for the pool's largest size.
@@ -103,12 +107,4 @@ impl GridEngine {
         }
         Ok(())
     }
-}
-
-/// Derives an address for a placeholder from its name. qmaster needs every host to resolve, and an
-/// address in 127.128.0.0/9 can't be that of another machine.
-fn loopback_address(name: &str) -> String {
-    let hash = u64::from_str_radix(Digest::of(&name).as_str(), 16).unwrap_or(0);
-    let [a, b, c, ..] = hash.to_be_bytes();
-    format!("127.{}.{b}.{c}", a | 0x80)
 }

@@ -1,108 +1,197 @@
-//! Works out what a Grid Engine job needs. It takes the job's [`Row`] and returns its [`Shape`]: a
-//! number of equal parts, called ranks, the resources of each, and how they may be spread over
-//! hosts.
+//! Works out what a Grid Engine job needs. It takes the job's [`Row`], and returns its [`Needs`]:
+//! the queues and pools that would take it, and its [`Shape`] on any of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use headcount_core::{
-    model::{Shape, Spread},
-    units::{Amount, Resources},
+    model::{Placement, Shape},
+    units::{Amount, PoolId, Resources},
 };
-use wildmatch::WildMatch;
 
 use super::{
-    complexes::{self, Complexes, Meaning},
-    lookups::Lookups,
+    complexes::{self, Complex, Meaning},
+    layout::Layout,
+    matching::{self, Cell, Match},
     qstat::Row,
 };
 
-impl Row {
-    /// Returns the job's shape and the licences that it takes, or the reason why no new host would
-    /// let it run. `licences` says which complexes are licences.
+/// What one job needs, and where it may run.
+pub(super) struct Needs<'a> {
+    /// Its shape, as if every target took it.
+    shape: Shape,
+    /// The licences that it takes.
+    pub(super) licences: Resources,
+    /// The targets that would take it. There are none if it asks for a queue that has no target.
+    pub(super) matches: Vec<Match<'a>>,
+}
+
+impl<'a> Cell<'a> {
+    /// Returns the job's needs, or the reason why no new host would let it run. `licences` says
+    /// which complexes are licences.
     pub(super) fn needs(
-        &self,
-        lookups: &Lookups,
-        complexes: &Complexes,
+        self,
+        row: &Row,
         licences: &BTreeMap<String, Amount>,
-        known_queues: &BTreeSet<&str>,
-    ) -> Result<(Shape, Resources), &'static str> {
-        let slots = self.slots.max(1);
-        let (ranks, spread) = self.layout(lookups)?;
-        let slots_per_rank = slots.div_ceil(ranks);
+    ) -> Result<Needs<'a>, String> {
+        let mut first_reason = None;
+        for layout in Layout::all(row, self.lookups)? {
+            match self.matches(row, layout) {
+                Ok(matches) => {
+                    let (shape, licences) = self.shape(row, layout, licences, &matches);
+                    return Ok(Needs { shape, licences, matches });
+                }
+                Err(reason) => first_reason = first_reason.or(Some(reason)),
+            }
+        }
+        Err(first_reason.unwrap_or_default())
+    }
+
+    /// It is an error if pools serve the job's queues, and none of them would take it.
+    fn matches(self, row: &Row, layout: Layout<'_>) -> Result<Vec<Match<'a>>, String> {
+        let (mut matches, mut reason) = (vec![], None);
+        let targets = self.lookups.targets.iter();
+        for target in targets.filter(|it| Self::names_queue(row, it.queue_name())) {
+            match self.try_match(row, layout, target) {
+                // A job on several hosts needs only one of them there, which may be the site's own.
+                Ok(_) if layout.ranks == 1 && !self.may_be_master(row, target) => {
+                    reason = reason.or(target.pool.as_ref().map(|_| "named hosts".to_owned()));
+                }
+                Ok(found) => matches.push(found),
+                Err(why) => reason = reason.or(target.pool.as_ref().map(|_| why)),
+            }
+        }
+        let is_master = |it: &Match<'_>| self.may_be_master(row, it.target);
+        if matches.iter().filter(|it| it.target.pool.is_some()).any(is_master) {
+            matches.retain(is_master);
+        }
+        let has_pool = matches.iter().any(|it| it.target.pool.is_some());
+        reason.filter(|_| !has_pool).map_or(Ok(matches), Err)
+    }
+
+    /// Returns what the job needs of its machines, and the licences that it takes.
+    fn shape(
+        self,
+        row: &Row,
+        layout: Layout<'_>,
+        licences: &BTreeMap<String, Amount>,
+        matches: &[Match<'_>],
+    ) -> (Shape, Resources) {
+        let Layout { ranks, slots_per_rank, spread, .. } = layout;
         let mut shape =
             Shape { ranks, spread, ..Shape::of(Resources::new(slots_per_rank.into(), 0, 0)) };
         let (mut features, mut licences_needed) = (BTreeSet::new(), Resources::default());
-
-        for complex in complexes.all.iter().filter(|complex| complex.meaning != Meaning::Slots) {
-            // A job uses up a consumable's default amount even if it doesn't ask for any.
-            let default = complex.consumable.then_some(complex.default.as_str());
-            let Some(value) = self.request(&complex.name).or(default) else { continue };
+        let all_pools_have = |complex: &Complex| {
+            let mut pools = matches.iter().filter_map(|it| it.target.pool.as_ref());
+            pools.all(|pool| matching::has(pool, complex))
+        };
+        let raise = |resources: &mut Resources, name: &str, amount: Amount| {
+            resources.set(name, amount.max(resources.get(name)));
+        };
+        for complex in self.complexes.all.iter().filter(|it| it.meaning != Meaning::Slots) {
+            let name = complex.name.as_str();
+            let is_licence = licences.contains_key(name);
+            // A job uses up a consumable's default amount even if it doesn't ask for any, but only
+            // where that consumable is defined.
+            let has_default = complex.consumable && (is_licence || all_pools_have(complex));
+            let default = has_default.then_some(complex.default.as_str());
+            let Some(value) = row.request(name).or(default) else { continue };
             let amount = complex.parse_amount(value).unwrap_or_default();
+            let least_host = &mut shape.placement.least_host;
             match (complex.meaning, complex.resource()) {
                 (Meaning::Exclusive, _) => shape.exclusive |= complexes::is_true(value),
-                (Meaning::Feature, _) if complexes::is_true(value) => {
-                    features.insert(complex.name.clone());
+                _ if is_licence => {
+                    let copies = if complex.per_job { 1 } else { layout.slots() };
+                    licences_needed.set(name, amount.times(copies));
                 }
-                _ if licences.contains_key(&complex.name) => {
-                    licences_needed
-                        .set(&complex.name, amount.times(if complex.per_job { 1 } else { slots }));
+                _ if self.is_of_a_queue(name) && !all_pools_have(complex) => {}
+                (Meaning::Feature, _) if complexes::is_true(value) => {
+                    features.insert(name.to_owned());
+                }
+                (Meaning::Other, _) if ["num_proc", "m_thread", "m_core"].contains(&name) => {
+                    raise(least_host, "cpus", amount);
+                }
+                // Several complexes can stand for memory, and the largest request wins.
+                (_, Some(resource)) if complex.consumable && !complex.per_job => {
+                    raise(&mut shape.each, resource, amount.times(slots_per_rank));
+                }
+                (_, Some(resource)) if name.ends_with("_total") && !complex.consumable => {
+                    raise(least_host, resource, amount);
                 }
                 (_, Some(resource)) => {
-                    let per_slot = complex.consumable && !complex.per_job;
-                    let each = if per_slot {
-                        amount.times(slots_per_rank)
-                    } else {
-                        amount.split(ranks.into())
-                    };
-                    // Several complexes can stand for memory, and the largest request wins.
-                    shape.each.set(resource, each.max(shape.each.get(resource)));
+                    raise(&mut shape.each, resource, amount.split(ranks.into()));
+                    if ranks > 1 {
+                        raise(least_host, resource, amount);
+                    }
                 }
                 _ => {}
             }
         }
-
-        // `-q` names queues, and may narrow each to a host or a host group. A group stands for the
-        // pools that it includes.
-        let mut pools = BTreeSet::new();
-        let mut anywhere = self.hard_req_queue.is_empty();
-        for place in self.hard_req_queue.iter().map(String::as_str).chain(self.request("qname")) {
-            let (pattern, hosts) = place.split_once('@').unwrap_or((place, "*"));
-            let matching = known_queues.iter().filter(|name| WildMatch::new(pattern).matches(name));
-            // The pattern itself is kept, since an empty set of queues would mean any queue.
-            shape.queues.extend(matching.chain([&pattern]).map(|name| (*name).to_owned()));
-            anywhere |= hosts == "*";
-            pools.extend(lookups.pools_by_group.get(hosts).into_iter().flatten());
-        }
-        let only_other_hosts = !anywhere && pools.is_empty();
-        if self.request("hostname").is_some() || only_other_hosts {
-            return Err("named hosts");
-        }
-        // A pool's name counts as one of its features, so each allowed pool is one alternative.
-        shape.features = if anywhere {
-            (!features.is_empty()).then_some(features).into_iter().collect()
-        } else {
-            pools.into_iter().map(|pool| features.iter().chain([pool]).cloned().collect()).collect()
-        };
-        Ok((shape, licences_needed))
+        shape.features.extend((!features.is_empty()).then_some(features));
+        (shape, licences_needed)
     }
 
-    /// Returns the number of ranks and their spread, from the *allocation rule* of the job's
-    /// parallel environment. `$pe_slots` puts all slots on one host, `$fill_up` and `$round_robin`
-    /// put them on any hosts, and a number puts exactly that many on each host.
-    fn layout(&self, lookups: &Lookups) -> Result<(u32, Spread), &'static str> {
-        let Some(pe) = &self.requested_pe else { return Ok((1, Spread::Any)) };
-        let slots = self.slots.max(1);
-        let rule =
-            lookups.allocation_rules.get(&pe.name).ok_or("an unknown parallel environment")?;
-        match rule.as_str() {
-            "$pe_slots" => Ok((1, Spread::Any)),
-            "$fill_up" | "$round_robin" => Ok((slots, Spread::Any)),
-            per_host => match per_host.parse::<u32>() {
-                Ok(per_host @ 1..) if slots.is_multiple_of(per_host) => {
-                    Ok((slots / per_host, Spread::Distinct))
-                }
-                _ => Err("slots that its allocation rule can't lay out"),
-            },
+    /// The job's shape, if it may use only these of its matches.
+    pub(super) fn shape_on(self, row: &Row, needs: &Needs<'_>, matches: &[&Match<'_>]) -> Shape {
+        let mut shape = needs.shape.clone();
+        let targets = || self.lookups.targets.iter();
+        let named = || targets().filter(|it| Self::names_queue(row, it.queue_name()));
+        let names_any = !row.hard_req_queue.is_empty() || row.request("qname").is_some();
+        if names_any || matches.len() < targets().count() {
+            shape.queues = matches.iter().map(|it| it.target.queue_name().to_owned()).collect();
         }
+        if matches.is_empty() {
+            // No pool may have these queues, but an empty set would mean any queue.
+            let places = row.named_queues().chain(row.request("qname"));
+            shape.queues = places.filter_map(|it| it.split('@').next()).map(Into::into).collect();
+            return shape;
+        }
+
+        // A pool's hosts may have the job's slots in any one of its queues.
+        let mut quotas = BTreeMap::<&PoolId, u32>::new();
+        for found in matches {
+            if let Some(pool) = &found.target.pool {
+                let most = quotas.entry(&pool.id).or_default();
+                *most = found.slots_per_host.unwrap_or(u32::MAX).max(*most);
+            }
+        }
+        let pools = named().filter_map(|it| Some(&it.pool.as_ref()?.id));
+        shape.placement = Placement {
+            excluded_pools: pools.filter(|id| !quotas.contains_key(id)).cloned().collect(),
+            max_cpus_per_host: quotas.values().copied().max().filter(|it| *it < u32::MAX),
+            ..shape.placement
+        };
+
+        let has_own_host = matches.iter().any(|it| it.target.pool.is_none());
+        if !has_own_host && matches.len() < named().count() {
+            // A pool's name counts as one of its features, which the site's own hosts lack.
+            let features = shape.features.pop().unwrap_or_default();
+            let with =
+                |pool: &&PoolId| features.iter().cloned().chain([pool.to_string()]).collect();
+            shape.features = quotas.keys().map(with).collect();
+        }
+        if row.request("hostname").is_some() || row.named_queues().any(|it| it.contains('@')) {
+            shape.placement.excluded_hosts = self.shunned_hosts(row, &shape, has_own_host);
+        }
+        shape
+    }
+
+    /// The hosts that the job keeps off by their names. Those of ours count only if their pool would
+    /// take it, or its shape would change with every node that comes or goes.
+    fn shunned_hosts(self, row: &Row, shape: &Shape, has_own_host: bool) -> BTreeSet<String> {
+        let new_name = self.hosts.name_of_a_new_host();
+        let shunned = self.hosts.all.iter().filter_map(|host| {
+            let allows = |name| {
+                let mut queues = host
+                    .queues()
+                    .filter(|it| shape.queues.is_empty() || shape.queues.contains(*it));
+                queues.any(|queue| self.names_host(row, queue, &host.name, name))
+            };
+            match &host.id {
+                _ if allows(&host.name) => None,
+                Some(id) => allows(new_name).then(|| id.to_string()),
+                None => (has_own_host && host.is_open_to_others()).then(|| host.name.clone()),
+            }
+        });
+        shunned.collect()
     }
 }

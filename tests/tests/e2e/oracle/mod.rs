@@ -8,6 +8,8 @@
 //!
 //! `HEADCOUNT_ORACLE_SEEDS=FIRST..END` picks the seeds. `make oracle` runs many.
 
+mod gridengine;
+
 use std::{collections::BTreeMap, fs, ops::Range};
 
 use anyhow::{Context, Result};
@@ -34,6 +36,8 @@ type Purchase = BTreeMap<PoolId, u32>;
 trait Oracle {
     /// The page of the docs that lists where we knowingly disagree with the scheduler.
     const PAGE: &str;
+    /// The queues of every pool.
+    const QUEUES: &str = "batch";
     /// Cancels every job, and returns once the scheduler has forgotten them.
     const CANCEL: &str;
     /// Turns the cluster into a fixed one.
@@ -83,7 +87,11 @@ async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
         let rng = &mut Rng::with_seed(seed);
         let site = O::draw_site(rng);
         let requests: Vec<_> = (0..REQUESTS_FOR_EACH_SEED).map(|_| O::draw_request(rng)).collect();
-        let rig = Rig::start(kind, POOLS).await?;
+        let rig = Rig::start(
+            kind,
+            &POOLS.replace("{max_nodes", &format!("{{queues: [{}], max_nodes", O::QUEUES)),
+        )
+        .await?;
         rig.head.run(&site).await.with_context(|| format!("seed {seed}: {site}"))?;
         // The agent does this every so often, and so would follow the admin's changes.
         rig.scheduler.prepare(&rig.pools).await?;

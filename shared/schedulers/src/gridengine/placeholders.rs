@@ -1,0 +1,132 @@
+//! Keeps the *placeholders* in each pool's host group: hosts with no machine behind them.
+//!
+//! The first has no slots. It keeps `qsub` from failing on a queue with no hosts, and shows what
+//! settings a new host would get. The others have the sizes of the pool's machines, so that
+//! `qsub -w e` judges a job as it would on those machines. They carry our calendar, which that
+//! check ignores, but which keeps `qrsub` from reserving them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use headcount_core::{
+    ports::{PoolShapes, Unknown},
+    units::{Amount, Digest, Resources, join},
+};
+
+use super::{GridEngine, complexes::Complexes, objects::Object, setup::CLOSED_CALENDAR};
+use crate::support::short_hostname;
+
+/// The most placeholders of one size. Every user sees them in `qhost`, so there must not be many.
+const MAX_OF_A_SIZE: u32 = 32;
+
+impl GridEngine {
+    /// The name of a group's first placeholder. The others add a number to it.
+    pub(super) fn placeholder_name(group: &str) -> String {
+        format!("headcount-{:.8}", Digest::of(&group))
+    }
+
+    /// Makes a host group with its first placeholder.
+    pub(super) async fn add_host_group(&self, group: &str) -> Result<(), Unknown> {
+        let name = Self::placeholder_name(group);
+        self.ensure_resolves(&[(loopback_address(&name), name.clone())]).await?;
+        self.qconf_from_file("-Ahgrp", &format!("group_name {group}\nhostlist {name}\n")).await
+    }
+
+    /// Makes the group's placeholders those of `pool`. A group whose pool has gone keeps the first.
+    pub(super) async fn sync_placeholders(
+        &self,
+        group: &Object,
+        pool: Option<&PoolShapes>,
+        complexes: &Complexes,
+    ) -> Result<(), Unknown> {
+        let group_name = group.name("group_name");
+        let first = Self::placeholder_name(group_name);
+        let sized = pool.map(|pool| sized(&first, pool, complexes)).unwrap_or_default();
+        let listed = group.list("hostlist").map(short_hostname);
+        let listed: BTreeSet<_> =
+            listed.filter(|it| it.starts_with(&format!("{first}-"))).collect();
+
+        let stale: Vec<_> = listed.iter().copied().filter(|it| !sized.contains_key(*it)).collect();
+        self.delete_definitions(&stale).await?;
+        if pool.is_none() {
+            return Ok(());
+        }
+        let missing: Vec<_> = sized.keys().filter(|it| !listed.contains(it.as_str())).collect();
+        if !missing.is_empty() {
+            let pairs = missing.iter().map(|name| (loopback_address(name), (*name).clone()));
+            self.ensure_resolves(&pairs.collect::<Vec<_>>()).await?;
+            self.qconf(&["-aattr", "hostgroup", "hostlist", &join(missing, " "), group_name])
+                .await?;
+        }
+        let instances: Vec<_> = sized.keys().map(|name| format!("*@{name}")).collect();
+        let queues = self.show("-sq", &instances).await?;
+        let open = queues.iter().filter(|it| it.get("calendar") != Some(CLOSED_CALENDAR));
+        let open = open.map(|it| format!("{}@{}", it.name("qname"), it.name("hostname")));
+        let calendar = ["-mattr", "queue", "calendar", CLOSED_CALENDAR];
+        self.edit_queues(&calendar, &open.collect::<Vec<_>>()).await?;
+
+        let mut wanted = sized;
+        wanted.insert(first, ["slots=0".to_owned()].into());
+        self.set_values(&wanted).await
+    }
+
+    /// Gives each host these values of complexes, unless it has just those.
+    async fn set_values(&self, wanted: &BTreeMap<String, BTreeSet<String>>) -> Result<(), Unknown> {
+        let mut changes = BTreeMap::<_, Vec<_>>::new();
+        for host in self.show("-se", &Vec::from_iter(wanted.keys())).await? {
+            let present: BTreeSet<_> = host.list("complex_values").map(str::to_owned).collect();
+            let name = host.name("hostname");
+            if let Some(values) = wanted.get(short_hostname(name)).filter(|it| **it != present) {
+                changes.entry(join(values, ",")).or_default().push(name.to_owned());
+            }
+        }
+        for (values, hosts) in changes {
+            self.qconf_with_items(&["-rattr", "exechost", "complex_values", &values], &hosts)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// The names of the placeholders that have a size, each with its values of complexes.
+fn sized(
+    first: &str,
+    pool: &PoolShapes,
+    complexes: &Complexes,
+) -> BTreeMap<String, BTreeSet<String>> {
+    let values = pool.sizes.iter().flat_map(|size| {
+        let offered = complexes.values_for(size, &pool.features).into_iter();
+        let values: BTreeSet<_> = offered.chain(reported(size, pool, complexes)).collect();
+        (0..pool.max_nodes.min(MAX_OF_A_SIZE)).map(move |_| values.clone())
+    });
+    (1..).map(|number| format!("{first}-{number}")).zip(values).collect()
+}
+
+/// The facts that the daemon on a machine of this size would report, and `qsub -w e` goes by.
+fn reported(size: &Resources, pool: &PoolShapes, complexes: &Complexes) -> Vec<String> {
+    let cores = Amount::whole(size.cpus.floor().div_ceil(pool.threads_per_core.max(1).into()));
+    let facts = [
+        ("num_proc", size.cpus),
+        ("m_thread", size.cpus),
+        ("m_core", cores),
+        ("m_socket", Amount::whole(1)),
+        ("mem_total", size.memory_mib),
+        ("virtual_total", size.memory_mib),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, amount)| {
+        Some(complexes.get(name).filter(|it| !it.consumable)?.assignment(amount))
+    });
+    // No cloud's catalogue tells us a pool's architecture, so it is taken to be the head's.
+    let arch = if cfg!(target_arch = "aarch64") { "arch=lx-arm64" } else { "arch=lx-amd64" };
+    facts.chain([arch.to_owned()]).collect()
+}
+
+/// Derives an address for a placeholder from its name. qmaster needs every host to resolve, and an
+/// address in 127.128.0.0/9 can't be that of another machine.
+fn loopback_address(name: &str) -> String {
+    // One group's placeholders are numbered from the address of the first, so they never collide.
+    let numbered = name.rsplit_once('-').filter(|(first, _)| first.contains('-'));
+    let (first, number) = numbered.map_or((name, 0), |(it, at)| (it, at.parse().unwrap_or(0)));
+    let hash = u64::from_str_radix(Digest::of(&first).as_str(), 16).unwrap_or(0);
+    let [.., a, b, c] = ((hash >> 40) + number).to_be_bytes();
+    format!("127.{}.{b}.{c}", a | 0x80)
+}
