@@ -15,7 +15,7 @@ use crate::{
 
 const POOLS: &str = "cpu: {max_nodes: 4, features: [fast]}
                      gpu: {max_nodes: 2, aws: {instance_types: [g4dn.xlarge]}}";
-const QSUB: &str = "qsub -terse -b y -cwd -o /dev/null -j y";
+const QSUB: &str = "qsub -terse -N job -b y -cwd -o /dev/null -j y";
 /// Shell functions by which an admin adds a resource quota set and a complex.
 const ADMIN: &str = r#"
 quota() { printf '{\nname %s\nenabled TRUE\nlimit %s\n}\n' "$1" "$2" >object; qconf -Arqs object; }
@@ -71,8 +71,8 @@ async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
     }
     assert_eq!(rig.head.hosts().await?, ["head"]);
     let left =
-        rig.head.run("qconf -sq batch; qconf -sh; qconf -shgrp @headcount-local.gpu").await?;
-    assert!(!left.contains("ip-") && !left.contains("headcount-closed"), "{left}");
+        rig.head.run("qconf -sq batch; qconf -sh; qconf -ss; qconf -shgrp @headcount-local.gpu").await?;
+    assert!(!left.contains("ip-") && !left.contains("[head="), "{left}");
     Ok(())
 }
 

@@ -27,6 +27,7 @@ mod released;
 mod scaling;
 mod secrets;
 mod settings;
+mod sick;
 mod stack;
 mod stock_images;
 mod template;

@@ -3,7 +3,7 @@
 
 use headcount_core::{
     config::Scheduler,
-    model::{JobPart, JobState, Need, Shape},
+    model::{JobPart, JobState, Need, Shape, Wait, Waiting},
     plan::Snapshot,
     problems,
     units::{count, join, next_try, plural, printable},
@@ -24,13 +24,11 @@ pub(super) fn from_parts(
 ) -> Option<String> {
     match parts {
         [] => None,
-        [JobPart { count: 1, state, .. }] => {
-            Some(printable(sentence(snapshot, name, 1, state, now)))
-        }
+        [part @ JobPart { count: 1, .. }] => Some(printable(sentence(snapshot, name, part, now))),
         _ => {
             let lines = parts.iter().map(|part| {
                 let subject = format!("{} of {name}", plural(part.count, "task"));
-                sentence(snapshot, &subject, part.count, &part.state, now)
+                sentence(snapshot, &subject, part, now)
             });
             Some(join(lines.map(printable), "\n"))
         }
@@ -63,16 +61,10 @@ pub(super) fn from_report(snapshot: &Snapshot, name: &str, now: Timestamp) -> Op
     Some(if array == name { known } else { format!("{name} itself is not listed. {known}") })
 }
 
-/// Says where `copies` of a job stand, which the sentence calls `subject`.
-fn sentence(
-    snapshot: &Snapshot,
-    subject: &str,
-    copies: u32,
-    state: &JobState,
-    now: Timestamp,
-) -> String {
-    let (is, s) = if copies == 1 { ("is", "s") } else { ("are", "") };
-    match state {
+/// Says where some copies of a job stand, which the sentence calls `subject`.
+fn sentence(snapshot: &Snapshot, subject: &str, part: &JobPart, now: Timestamp) -> String {
+    let (is, s) = if part.count == 1 { ("is", "s") } else { ("are", "") };
+    match &part.state {
         JobState::Running { hosts } if hosts.is_empty() => format!("{subject} {is} running."),
         JobState::Running { hosts } => {
             let more = if hosts.len() > MAX_HOSTS { " and others" } else { "" };
@@ -82,7 +74,8 @@ fn sentence(
             let behind = ahead.filter(|jobs| *jobs > 0);
             let behind = behind.map(|jobs| format!(" behind {} of its shape", plural(jobs, "job")));
             let why = reasons(snapshot, shape, now);
-            format!("{subject} wait{s}{}: {why}.", behind.unwrap_or_default())
+            let stall = stall(snapshot, shape, part.explanation.as_deref());
+            format!("{subject} wait{s}{}: {why}.{stall}", behind.unwrap_or_default())
         }
         JobState::Held { reason } => {
             format!("{subject} {is} held, and no new node would help: {reason}.")
@@ -91,13 +84,38 @@ fn sentence(
     }
 }
 
+/// The sentences to add if the job has had room and not started: what the planner has tried, and
+/// the scheduler's own `words`. While there is no room, those would only say so again.
+fn stall(snapshot: &Snapshot, shape: &Shape, words: Option<&str>) -> String {
+    let mut stalls = snapshot.ledger.iter().flat_map(|plan_state| &plan_state.stalls);
+    let stall = stalls.find(|it| it.shape == *shape);
+    let ruled_out = stall.and_then(|it| it.ruled_out.as_ref());
+    let mut text = String::new();
+    if let Some(ruled_out) = ruled_out {
+        let fresh = ruled_out.types.iter().map(|it| format!("{} in {}", it.instance_type, it.pool));
+        text += " Such a job did not start on the room that there was";
+        if !ruled_out.types.is_empty() {
+            text += &[", nor on a fresh ", &join(fresh, " or ")].concat();
+        }
+        text += ", so that no longer counts for it.";
+    }
+    let has_had_room = |it: &Waiting| matches!(it.why, Wait::Scheduler | Wait::SetAside { .. });
+    match words.filter(|_| ruled_out.is_some() || waits(snapshot, shape).any(has_had_room)) {
+        Some(words) => format!("{text} The scheduler says: {}.", words.trim_end_matches('.')),
+        None => text,
+    }
+}
+
+/// What the last plan says of the jobs of this shape.
+fn waits<'a>(snapshot: &'a Snapshot, shape: &'a Shape) -> impl Iterator<Item = &'a Waiting> {
+    let all = snapshot.ledger.iter().flat_map(|plan_state| &plan_state.waiting);
+    all.filter(move |it| matches!(&it.need, Need::Jobs { shape: other, .. } if other == shape))
+}
+
 /// The planner doesn't track single jobs. It groups them by shape, which is what a job asks for, so
 /// these are the reasons that jobs of the same shape wait.
 fn reasons(snapshot: &Snapshot, shape: &Shape, now: Timestamp) -> String {
-    let waits: Vec<_> = (snapshot.ledger.iter())
-        .flat_map(|plan_state| &plan_state.waiting)
-        .filter(|it| matches!(&it.need, Need::Jobs { shape: other, .. } if other == shape))
-        .collect();
+    let waits: Vec<_> = waits(snapshot, shape).collect();
     match &waits[..] {
         [] if snapshot.report.demand.iter().any(|it| it.shape == *shape) => {
             match problems::with_functions(snapshot, now).first() {

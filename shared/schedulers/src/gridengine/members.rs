@@ -93,6 +93,35 @@ impl GridEngine {
         .await
     }
 
+    /// Takes our calendar off the hosts with these short names. Other calendars are left alone.
+    /// `qconf -purge` would take a command for each host, so each queue is written back whole.
+    pub(super) async fn take_calendar_off(&self, hosts: &BTreeSet<&str>) -> Result<(), Unknown> {
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let is_ours = |setting: &&str| {
+            let setting = setting.trim_matches([' ', '[', ']']).split_once('=');
+            setting.is_some_and(|(host, calendar)| {
+                calendar == CLOSED_CALENDAR && hosts.contains(short_hostname(host))
+            })
+        };
+        let _turn = self.queue_edits.lock().await;
+        for queue in self.qconf_list(&["-sql"]).await? {
+            let before = self.qconf(&["-sq", &queue]).await?;
+            let lines = before.lines().map(|line| match line.strip_prefix("calendar ") {
+                Some(all) => {
+                    format!("calendar {}\n", join(all.split(',').filter(|it| !is_ours(it)), ","))
+                }
+                None => format!("{line}\n"),
+            });
+            let after = join(lines, "");
+            if after != before {
+                self.qconf_from_file("-Mq", &after).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Reopens the members that are closed, and adds those that Grid Engine doesn't have yet.
     async fn open(
         &self,
@@ -128,12 +157,8 @@ impl GridEngine {
                 joining.entry(pool).or_default().push(name);
             }
         }
-        let known: BTreeSet<_> =
-            hosts.of(members).into_iter().map(|host| short_hostname(&host.name)).collect();
-        let mut result = Ok(());
-        if !known.is_empty() {
-            result = self.purge_calendars(&self.show_all("-sql", "-sq").await?, &known).await;
-        }
+        let known = hosts.of(members).into_iter().map(|host| short_hostname(&host.name)).collect();
+        let mut result = self.take_calendar_off(&known).await;
         for (pool, names) in joining {
             // A booting node asks qmaster whether it has been added. Only an *admin host*, one that
             // may run `qconf`, can ask that. And only on a *submit host* can a job submit the next.

@@ -78,8 +78,8 @@ pub(crate) struct GridEngine {
     defaults_file: String,
     /// The pools, as the agent last noted them.
     pools: std::sync::Mutex<Vec<PoolShapes>>,
-    /// Held by each command that changes a queue. `qconf -purge` reads the whole queue and writes
-    /// it back, so it would undo a close of another host that came in between.
+    /// Held by each command that changes a queue. Reopening a host reads the whole queue and
+    /// writes it back, so it would undo a close of another host that came in between.
     queue_edits: Mutex<()>,
     /// Held while the table of complexes is read and written back.
     complex_edits: Mutex<()>,

@@ -1,7 +1,7 @@
 //! Takes our hosts out of Grid Engine. It takes hosts that are closed, deals with the jobs on those
 //! whose machines are dead, and deletes those that hold no job.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use headcount_core::{
     ports::{Failures, Member, Unknown, VerbError},
@@ -14,7 +14,6 @@ use super::{
     hosts::{ExecHost, Hosts},
     members::together_or_alone,
     objects::Object,
-    setup::CLOSED_CALENDAR,
 };
 use crate::support::short_hostname;
 
@@ -104,14 +103,13 @@ impl GridEngine {
                     .await?;
             }
         }
-        let queues = self.show_all("-sql", "-sq").await?;
-        for queue in &queues {
-            for name in listed(queue) {
+        for queue in self.show_all("-sql", "-sq").await? {
+            for name in listed(&queue) {
                 let edit = ["-dattr", "queue", "hostlist", &name];
                 self.edit_queues(&edit, &[queue.name("qname")]).await?;
             }
         }
-        let purged = self.purge_calendars(&queues, &doomed).await;
+        let purged = self.take_calendar_off(&doomed).await;
 
         // `-dh` and `-ds` end their rights as admin and submit hosts, and `-de` deletes their
         // definitions. An earlier try may have done any of that.
@@ -123,26 +121,5 @@ impl GridEngine {
         defined.retain(|name| is_doomed(&name.as_str()));
         let defined = Some(defined.join(",")).filter(|names| !names.is_empty());
         purged.and(self.qconf_with_items(&["-de"], defined.as_slice()).await)
-    }
-
-    /// Takes our calendar off the hosts with these short names. Other calendars are left alone.
-    pub(super) async fn purge_calendars(
-        &self,
-        queues: &[Object],
-        hosts: &BTreeSet<&str>,
-    ) -> Result<(), Unknown> {
-        let closed = queues.iter().flat_map(|queue| {
-            let settings: BTreeMap<_, _> = (queue.list("calendar"))
-                .filter_map(|it| it.trim_matches(['[', ']']).split_once('='))
-                .collect();
-            let closed = settings.into_iter().filter(|(host, calendar)| {
-                *calendar == CLOSED_CALENDAR && hosts.contains(short_hostname(host))
-            });
-            closed.map(|(host, _)| format!("{}@{host}", queue.name("qname")))
-        });
-        let closed: Vec<_> = closed.collect();
-        // `-purge` takes one queue instance, but a command takes any number of options.
-        let options = closed.iter().flat_map(|instance| ["-purge", "queue", "calendar", instance]);
-        self.edit_queues(&[], &options.collect::<Vec<_>>()).await
     }
 }

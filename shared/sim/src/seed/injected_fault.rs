@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use headcount_core::{
     config::CapacityType,
-    model::{End, Fleet, Intent, Membership, NoticeKind, Request, State},
+    model::{End, Fleet, Hold, Intent, Membership, NoticeKind, Request, State},
     ports::{Key, Kind, RemovalStyle, Verb},
     units::{Duration, NodeId},
 };
@@ -43,7 +43,7 @@ pub(super) enum InjectedFault {
 }
 
 /// What can happen to one machine. Seeds choose by position, so the order matters.
-const NODE_FAULTS: [fn(&mut World, &NodeId, &mut Rng); 9] = [
+const NODE_FAULTS: [fn(&mut World, &NodeId, &mut Rng); 11] = [
     kill_by_hand,
     send_notice,
     hang,
@@ -53,6 +53,8 @@ const NODE_FAULTS: [fn(&mut World, &NodeId, &mut Rng); 9] = [
     fail_commands,
     break_verb_for_host,
     spoil_node_item,
+    drain_for_a_fault,
+    toggle_status_check,
 ];
 
 /// What can happen to the cloud or the head. The order matters here too.
@@ -175,6 +177,22 @@ fn toggle_hold(world: &mut World, id: &NodeId, _: &mut Rng) {
         .is_some_and(|it| (it.membership, it.intent) == (Membership::Open, Intent::Keep));
     let held = world.head.hosts.get(id).is_some_and(|host| host.held);
     world.hold(id, is_open && !held && world.head.dialect.manner() != RemovalStyle::LeavesAtOnce);
+}
+
+/// The scheduler or a health check drains a host, which nobody then resumes.
+fn drain_for_a_fault(world: &mut World, id: &NodeId, rng: &mut Rng) {
+    let (reason, is_fault) = pick(rng, &[("Prolog error", true), ("NHC: no GPU", false)]);
+    if world.head.dialect.manner() != RemovalStyle::LeavesAtOnce {
+        world.log(format!("head: {id} is drained for {reason}"));
+        let hold = Some(Hold { reason: reason.into(), is_fault });
+        world.head.hosts.entry(id.clone()).and_modify(|host| host.drained = hold);
+    }
+}
+
+/// The machine begins or ceases to fail the cloud's status checks.
+fn toggle_status_check(world: &mut World, id: &NodeId, _: &mut Rng) {
+    world.log(format!("cloud: the status check of {id} changes"));
+    world.region.instances.entry(id.clone()).and_modify(|instance| instance.impaired ^= true);
 }
 
 /// The cloud denies that a joined instance exists. It does so once for each boot and for under four

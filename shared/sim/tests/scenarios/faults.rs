@@ -1,6 +1,10 @@
 //! Scenarios in which the scheduler, a health check or the cloud finds a fault with a node.
 
-use headcount_core::model::Hold;
+use headcount_core::{
+    handlers::operator::{self, Refused},
+    model::{Heartbeat, Hold},
+    table::Table,
+};
 
 use super::*;
 
@@ -55,6 +59,31 @@ fn a_failed_status_check_replaces_a_node_unless_it_passes_in_time() {
         assert_eq!(scenario.launched(), launched);
     }
     assert_says(&scenario.history(), "it has a fault: it fails a status check");
+}
+
+/// The released agent stops at a key that it doesn't know.
+#[test]
+fn unhealthy_reasons_are_not_stored_beside_an_agent_that_cannot_read_them() {
+    let mut scenario = cluster("cpu: {max_nodes: 1}");
+    scenario.wait("1m");
+    let mut config = scenario.snapshot().applied.config.clone();
+    assert!(!serde_json::to_string(&config).unwrap().contains("unhealthy_reasons"));
+    config.pools.values_mut().for_each(|pool| pool.unhealthy_reasons = vec!["dcgm*".into()]);
+
+    scenario.world().agent_is_off = true;
+    let (link, now) = (scenario.link(), scenario.world().now);
+    let table = Table(&link);
+    let mut apply_beside = |reads_format| {
+        scenario.finish(async {
+            let last = table.only::<Heartbeat>().await?.unwrap();
+            table
+                .replace(Some(&last), Heartbeat { reads_format, ..Heartbeat::clone(&last) })
+                .await?;
+            operator::apply(table, config.clone(), table.only().await?.as_ref(), now).await
+        })
+    };
+    assert!(matches!(apply_beside(None), Err(Refused::AgentTooOld("unhealthy_reasons"))));
+    apply_beside(Some(2)).unwrap();
 }
 
 /// A health check drains each new node before it has had a job.
