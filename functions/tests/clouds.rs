@@ -153,7 +153,7 @@ async fn a_node_gets_its_identity_and_secrets_from_its_own_cloud() {
         let stock = cloud.stock(pool).await.unwrap();
         let user_data = boot::blueprint(&config, id, &stock, &stock.listings[0].size).user_data;
         let script =
-            &user_data[user_data.find("set -euo").unwrap()..user_data.find("\n\"$1\"\n").unwrap()];
+            &user_data[user_data.find("set -euo").unwrap()..user_data.rfind("\n\"$1\"\n").unwrap()];
         let shown = "$HEADCOUNT_INSTANCE_ID $HEADCOUNT_INSTANCE_TYPE $HEADCOUNT_ADDRESS \
                      ${HEADCOUNT_SECRETS#*=}";
         let mut bash = tokio::process::Command::new("bash");
