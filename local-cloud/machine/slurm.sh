@@ -48,3 +48,46 @@ stop_scheduler() {
     kill "$(cat /run/scheduler.pid)"
     while kill -0 "$(cat /run/scheduler.pid)" 2>/dev/null; do sleep 0.1; done
 }
+
+# configure LINE...: adds lines to slurm.conf, where they replace earlier ones, and restarts.
+configure() {
+    printf '%s\n' "$@" >>/etc/slurm/slurm.conf
+    stop_scheduler
+    start_scheduler
+}
+
+# start_accounting [LINE...]: starts the database that holds QOS and associations, and has Slurm
+# enforce their limits. root's jobs count against the account `lab`, which is beneath `faculty`.
+start_accounting() {
+    local database=(--no-defaults --user=root --datadir=/run/mysqld/data --innodb-log-file-size=8M --innodb-use-native-aio=0)
+    mkdir -p /run/mysqld/data
+    # slurmdbd stores procedures, which need MariaDB's own tables.
+    printf '%s;\n' 'create database mysql' 'use mysql' | cat - /usr/share/m[ay]*/m*_system_tables.sql |
+        mariadbd "${database[@]}" --bootstrap >>/var/log/mariadb.log 2>&1
+    setsid mariadbd "${database[@]}" --socket=/run/mysqld/mysqld.sock --skip-networking --skip-grant-tables \
+        >>/var/log/mariadb.log 2>&1 </dev/null &
+    until [ -S /run/mysqld/mysqld.sock ]; do
+        kill -0 $! || { tail /var/log/mariadb.log >&2 && return 1; }
+        sleep 0.1
+    done
+    (umask 077 && printf '%s\n' DbdHost=head SlurmUser=root StorageType=accounting_storage/mysql \
+        StorageHost=localhost StorageUser=root >/etc/slurm/slurmdbd.conf)
+    MYSQL_UNIX_PORT=/run/mysqld/mysqld.sock setsid slurmdbd -D >>/var/log/slurmdbd.log 2>&1 </dev/null &
+    printf '%s\n' AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=head \
+        AccountingStorageEnforce=limits,qos AccountingStorageTRES=gres/gpu >>/etc/slurm/slurm.conf
+    until sacctmgr -i add cluster local >/dev/null 2>&1; do
+        kill -0 $! || { tail /var/log/slurmdbd.log >&2 && return 1; }
+        sleep 0.2
+    done
+    {
+        sacctmgr -i add account faculty
+        sacctmgr -i add account lab parent=faculty
+        sacctmgr -i add user root account=lab
+        sacctmgr -i modify user root set defaultaccount=lab
+    } >/dev/null
+    # The cluster now has the database's id, and slurmctld refuses state that has another.
+    stop_scheduler
+    rm -f /var/spool/slurmctld/clustername
+    printf '%s\n' "$@" >>/etc/slurm/slurm.conf
+    start_scheduler
+}

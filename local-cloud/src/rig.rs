@@ -4,16 +4,19 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use headcount_core::{
     agent::pool_shapes,
     boot,
     config::Config,
-    model::{self, Applied, Catalogue, Demand, Heartbeat, Launch, Report, Stock},
+    model::{
+        self, Applied, Blueprint, Catalogue, Demand, End, HeadInfo, Heartbeat, Job, Launch,
+        Placement, Report, Shape, Source, Stock,
+    },
     plan::{Snapshot, plan},
     ports::{Member, PoolShapes, Scheduler, View},
     table::Read,
-    units::{NodeId, PoolId},
+    units::{NodeId, PoolId, Resources},
 };
 use headcount_sim::region::{Fleet, Place, catalogue};
 use jiff::Timestamp;
@@ -40,9 +43,15 @@ impl Rig {
     /// Starts the scheduler and prepares it for `pools`, as the agent would. [`Head::cluster_file`]
     /// says what `pools` looks like. Each pool launches only its first instance type.
     pub async fn start(kind: Kind, pools: &str) -> Result<Self> {
+        Self::start_after(kind, pools, "true").await
+    }
+
+    /// As [`Self::start`], but first runs an admin's `set_up` on the head.
+    pub async fn start_after(kind: Kind, pools: &str, set_up: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("headcount-").tempdir()?;
         let cloud = LocalCloud::undeployed(folder.path(), kind).await?;
         let head = cloud.head.clone().context("there is no head")?;
+        head.run(set_up).await?;
         let config = Config::parse("rig", head.cluster_file(pools).as_bytes())?;
         let scheduler = headcount_schedulers::connect(
             &head.seen_from_outside(config.scheduler.clone()).await?,
@@ -67,8 +76,12 @@ impl Rig {
 
     /// Returns what the planner would launch for the view's jobs, if the cluster had no nodes.
     pub fn launches_for(&self, view: &View) -> Vec<Launch> {
+        self.plan(&view.jobs, None)
+    }
+
+    fn plan(&self, jobs: &[Job], head: Option<HeadInfo>) -> Vec<Launch> {
         let now = Timestamp::now();
-        let demand = view.jobs.iter().map(|job| Demand {
+        let demand = jobs.iter().map(|job| Demand {
             shape: job.shape.clone(),
             count: job.count,
             waiting_since: now,
@@ -82,7 +95,7 @@ impl Rig {
             catalogues: self.catalogues.clone(),
             launches: vec![],
             nodes: vec![],
-            heartbeat: Some(Arc::new(Heartbeat::vouching(now, now))),
+            heartbeat: Some(Arc::new(Heartbeat { head, ..Heartbeat::vouching(now, now) })),
             report: Arc::new(report),
             runs: vec![],
             damaged: vec![],
@@ -100,6 +113,35 @@ impl Rig {
     pub fn launch(&self, pool: &str) -> Member {
         let pool = PoolId::from(pool);
         let stock = self.stock(&pool);
+        let blueprint = boot::blueprint(&self.config, &pool, stock, &stock.listings[0].size);
+        self.launch_from(pool, &blueprint)
+    }
+
+    /// As [`Self::launch`], but with the boot script that the planner would write: one that knows
+    /// of the head, and tells the scheduler of its cores and threads if `needs_topology`.
+    pub async fn launch_as_planned(&self, pool: &str, needs_topology: bool) -> Result<Member> {
+        let shape = Shape {
+            features: vec![[pool.to_owned()].into()],
+            placement: Placement { needs_topology, ..Placement::default() },
+            ..Shape::of(Resources::new(1, 0, 0))
+        };
+        let head = self.scheduler.describe_head(&self.pools).await?;
+        let launches = self.plan(&[Job { id: "1".into(), count: 1, shape }], Some(head));
+        match launches.first().map(|launch| &launch.source) {
+            Some(Source::New { blueprint, .. }) => Ok(self.launch_from(pool.into(), blueprint)),
+            _ => bail!("the planner launches nothing in pool {pool}"),
+        }
+    }
+
+    /// Ends these machines at once, as a power cut would. The scheduler is not told.
+    pub fn terminate(&self, machines: &[Member]) -> Result<()> {
+        let ids: Vec<_> = machines.iter().map(|machine| machine.id.clone()).collect();
+        let result = self.cloud.ec2.state().region.end(End::Terminate, &ids, Timestamp::now());
+        result.ok().map(drop).context("EC2 doesn't know the machines")
+    }
+
+    fn launch_from(&self, pool: PoolId, blueprint: &Blueprint) -> Member {
+        let stock = self.stock(&pool);
         let listing = &stock.listings[0];
         let fleet = Fleet {
             token: None,
@@ -107,7 +149,7 @@ impl Rig {
             capacity_type: listing.offer.capacity_type,
             count: 1,
             least: None,
-            user_data: boot::blueprint(&self.config, &pool, stock, &listing.size).user_data.into(),
+            user_data: blueprint.user_data.clone().into(),
             image: stock.image.clone(),
             tags: [].into(),
         };

@@ -8,12 +8,14 @@
 //!
 //! `HEADCOUNT_ORACLE_SEEDS=FIRST..END` picks the seeds. `make oracle` runs many.
 
+mod slurm;
+
 use std::{collections::BTreeMap, fs, ops::Range};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use headcount_core::{
-    model::HostState,
+    model::{HostState, Shape},
     ports::{Member, Verb, View},
     units::{Dollars, PoolId, join},
 };
@@ -39,6 +41,12 @@ trait Oracle {
     /// Turns the cluster into a fixed one.
     const REMOVE_PLACEHOLDERS: &str;
 
+    /// The pools, and what an admin does before the agent first runs.
+    const POOLS: &str = POOLS;
+    const SET_UP: &str = "true";
+    /// Returns once the scheduler has looked at the job that was just submitted.
+    const AWAIT_VERDICT: &str = "true";
+
     /// Draws an admin's settings.
     fn draw_site(rng: &mut Rng) -> String;
 
@@ -51,6 +59,11 @@ trait Oracle {
     /// Prints `yes` if the scheduler would start the job on the hosts that are open now, and
     /// otherwise `no`. It leaves no job behind.
     fn would_start(request: &str) -> String;
+
+    /// Whether the request is for machines that tell the scheduler of their cores and threads.
+    fn asks_for_topology(_request: &str) -> bool {
+        false
+    }
 
     /// If the docs list this disagreement, returns some of the words in which they do.
     fn listed(site: &str, request: &str, disagreement: &Disagreement) -> Option<&'static str>;
@@ -69,21 +82,23 @@ enum Disagreement {
 /// What became of a request at zero nodes.
 struct AtZero {
     is_accepted: bool,
-    /// The adapter's reading of it.
+    /// The adapter's reading of it, or the scheduler's refusal.
     demand: String,
     bought: Purchase,
+    /// Whether it is to be tried on machines that tell of their topology. What is bought decides.
+    has_topology: bool,
 }
 
 /// Runs the seeds, and fails at the end with every disagreement that the docs don't list.
 async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
     let page = fs::read_to_string(checkout().join(O::PAGE))?;
     let page = join(page.split_whitespace(), " ");
-    let mut unlisted = vec![];
+    let (mut unlisted, mut purchases) = (vec![], 0);
     for seed in seeds()? {
         let rng = &mut Rng::with_seed(seed);
         let site = O::draw_site(rng);
         let requests: Vec<_> = (0..REQUESTS_FOR_EACH_SEED).map(|_| O::draw_request(rng)).collect();
-        let rig = Rig::start(kind, POOLS).await?;
+        let rig = Rig::start_after(kind, O::POOLS, O::SET_UP).await?;
         rig.head.run(&site).await.with_context(|| format!("seed {seed}: {site}"))?;
         // The agent does this every so often, and so would follow the admin's changes.
         rig.scheduler.prepare(&rig.pools).await?;
@@ -92,9 +107,15 @@ async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
         for request in &requests {
             at_zero.push(try_at_zero::<O>(&rig, request).await?);
         }
-        let fixed = FixedCluster::start(&rig).await?;
+        purchases += at_zero.iter().filter(|it| !it.bought.is_empty()).count();
+        let mut cases: Vec<_> = requests.iter().zip(at_zero).collect();
+        cases.sort_by_key(|(_, zero)| zero.has_topology);
+        let mut fixed = FixedCluster::start(&rig, cases[0].1.has_topology).await?;
         rig.head.run(O::REMOVE_PLACEHOLDERS).await?;
-        for (request, zero) in requests.iter().zip(at_zero) {
+        for (request, zero) in cases {
+            if zero.has_topology != fixed.has_topology {
+                fixed = fixed.replace(zero.has_topology).await?;
+            }
             let found = fixed.compare::<O>(request, &zero).await?;
             let AtZero { demand, bought, .. } = zero;
             let case = format!("seed {seed}: `{request}`, read as `{demand}`, buys {bought:?}");
@@ -109,6 +130,8 @@ async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
         }
     }
     assert!(unlisted.is_empty(), "{}", unlisted.join("\n\n"));
+    // A broken `submit` is refused everywhere, which would pass for agreement.
+    assert!(purchases > 0, "nothing was bought for any request");
     Ok(())
 }
 
@@ -119,28 +142,57 @@ fn seeds() -> Result<Range<u64>> {
 }
 
 async fn try_at_zero<O: Oracle>(rig: &Rig, request: &str) -> Result<AtZero> {
-    let is_accepted = rig.head.run(&O::submit(request)).await.is_ok();
+    let refusal = rig.head.run(&O::submit(request)).await.err().map(|it| it.to_string());
+    let is_accepted = refusal.is_none();
+    if is_accepted {
+        rig.head.run(O::AWAIT_VERDICT).await?;
+    }
     let view = rig.scheduler.observe(&[]).await?;
     rig.head.run(O::CANCEL).await?;
     let mut bought = Purchase::new();
     for launch in rig.launches_for(&view) {
         *bought.entry(launch.pool.clone()).or_default() += launch.count();
     }
-    Ok(AtZero { is_accepted, demand: demand(&view), bought })
+    let needs_topology = |shape: &Shape| {
+        let mut components = [shape].into_iter().chain(&shape.placement.other_components);
+        components.any(|it| it.placement.needs_topology)
+    };
+    let has_topology = match view.jobs.first().filter(|_| !bought.is_empty()) {
+        Some(job) => needs_topology(&job.shape),
+        None => O::asks_for_topology(request),
+    };
+    let demand = refusal.map_or(demand(&view), |it| it.trim().lines().last().unwrap_or("").into());
+    Ok(AtZero { is_accepted, demand, bought, has_topology })
 }
 
 /// Every machine that the pools may have, up and joined.
 struct FixedCluster<'a> {
     rig: &'a Rig,
     machines: Vec<Member>,
+    has_topology: bool,
 }
 
 impl<'a> FixedCluster<'a> {
-    async fn start(rig: &'a Rig) -> Result<Self> {
-        let pools = rig.pools.iter().flat_map(|pool| (0..pool.max_nodes).map(|_| &pool.id));
-        let cluster = Self { rig, machines: pools.map(|it| rig.launch(it.as_str())).collect() };
+    async fn start(rig: &'a Rig, has_topology: bool) -> Result<Self> {
+        let mut machines = vec![];
+        for pool in rig.pools.iter().flat_map(|pool| (0..pool.max_nodes).map(|_| &pool.id)) {
+            machines.push(rig.launch_as_planned(pool.as_str(), has_topology).await?);
+        }
+        let cluster = Self { rig, machines, has_topology };
         cluster.open_only(&cluster.whole()).await?;
         Ok(cluster)
+    }
+
+    /// Ends every machine, and starts others.
+    async fn replace(self, has_topology: bool) -> Result<Self> {
+        let Self { rig, machines, .. } = self;
+        rig.terminate(&machines)?;
+        let are_gone = async || {
+            rig.scheduler.apply(Verb::Evict, &machines).await;
+            rig.scheduler.observe(&machines).await.ok().filter(|view| view.hosts.is_empty())
+        };
+        wait_for("the machines to leave", 120, are_gone).await?;
+        Self::start(rig, has_topology).await
     }
 
     fn whole(&self) -> Purchase {
