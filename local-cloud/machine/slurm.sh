@@ -59,13 +59,12 @@ configure() {
 # start_accounting [LINE...]: starts the database that holds QOS and associations, and has Slurm
 # enforce their limits. root's jobs count against the account `lab`, which is beneath `faculty`.
 start_accounting() {
-    local database=(--no-defaults --user=root --datadir=/run/mysqld/data --innodb-log-file-size=8M --innodb-use-native-aio=0)
     mkdir -p /run/mysqld/data
     # slurmdbd stores procedures, which need MariaDB's own tables.
-    printf '%s;\n' 'create database mysql' 'use mysql' | cat - /usr/share/m[ay]*/m*_system_tables.sql |
-        mariadbd "${database[@]}" --bootstrap >>/var/log/mariadb.log 2>&1
-    setsid mariadbd "${database[@]}" --socket=/run/mysqld/mysqld.sock --skip-networking --skip-grant-tables \
-        >>/var/log/mariadb.log 2>&1 </dev/null &
+    printf '%s;\n' 'create database mysql' 'use mysql' | cat - /usr/share/m[ay]*/m*_system_tables.sql >/run/mysqld/init.sql
+    setsid mariadbd --no-defaults --user=root --datadir=/run/mysqld/data --init-file=/run/mysqld/init.sql \
+        --socket=/run/mysqld/mysqld.sock --skip-networking --skip-grant-tables \
+        --innodb-log-file-size=8M --innodb-use-native-aio=0 >>/var/log/mariadb.log 2>&1 </dev/null &
     until [ -S /run/mysqld/mysqld.sock ]; do
         kill -0 $! || { tail /var/log/mariadb.log >&2 && return 1; }
         sleep 0.1

@@ -26,6 +26,8 @@ mod released;
 mod scaling;
 mod secrets;
 mod settings;
+mod slurm_health;
+mod slurm_use;
 mod stack;
 mod stock_images;
 mod template;

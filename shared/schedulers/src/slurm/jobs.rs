@@ -26,7 +26,7 @@ use crate::{
 /// blocks the job and is reported in Slurm's words, so an unfamiliar one never launches a machine.
 ///
 /// `None` means that Slurm has not looked at the job yet. `PartitionConfig` appears when the
-/// partition has no node that is large enough. `BeginTime` and `Cleaning` are here for requeued
+/// partition has no node that is large enough, and can outlast the cause. `BeginTime` and `Cleaning` are here for requeued
 /// jobs, whose start time [`Row::blocking_reason`] checks.
 const WAITING_FOR_NODES: [&str; 9] = [
     "None",
@@ -182,13 +182,14 @@ impl<'a> Sorter<'a> {
         if let Some(reason) = rows.iter().find_map(|it| self.blocking_reason(it)) {
             return self.jobs.block(&reason, count, asked);
         }
-        let shapes: Option<Vec<_>> = rows.iter().map(|it| shape::of(it, self.cluster)).collect();
+        let shapes: Option<Vec<_>> = rows.iter().map(|it| self.shape_of(it)).collect();
         let Some(mut shapes) = shapes else {
             let error = "its request is in an unknown form";
             return self.jobs.skip(&format!("job {id}"), error, count, asked);
         };
         let charges = rows.iter().zip(&shapes).flat_map(|(row, shape)| {
-            self.limits.charges(row, shape, self.cluster.policy, self.largest_node(shape))
+            let qos = self.cluster.policy.qos_of(&shape.queues);
+            self.limits.charges(row, shape, qos, self.largest_node(shape))
         });
         let charges: Vec<_> = charges.collect();
         let mut shape = shapes.remove(0);
@@ -209,6 +210,14 @@ impl<'a> Sorter<'a> {
         }
     }
 
+    fn shape_of(&self, row: &Row<'a>) -> Option<Shape> {
+        let policy = self.cluster.policy;
+        let queues = policy.partitions_of(row);
+        let by_limits = self.limits.max_nodes(row, policy.qos_of(&queues));
+        let max_nodes = by_limits.into_iter().chain(policy.max_nodes(&queues)).min();
+        shape::of(row, queues, max_nodes, self.cluster)
+    }
+
     fn blocking_reason(&self, row: &Row<'_>) -> Option<String> {
         row.blocking_reason(self.now).map(str::to_owned).or_else(|| {
             let name = self.reservations.in_the_way(row, self.now)?;
@@ -227,7 +236,11 @@ impl<'a> Sorter<'a> {
 fn free_licences(output: &str) -> Resources {
     let licences = output.lines().filter_map(|line| {
         let value = |key| line.split_whitespace().find_map(|pair| pair.strip_prefix(key));
-        Some((value("LicenseName=")?, Amount::whole(value("Free=")?.parse().ok()?)))
+        let count = |key| value(key)?.parse::<u64>().ok();
+        // Only some versions leave those that a reservation holds out of `Free`.
+        let taken = count("Used=").unwrap_or(0).saturating_add(count("Reserved=").unwrap_or(0));
+        let left = count("Total=").map_or(u64::MAX, |total| total.saturating_sub(taken));
+        Some((value("LicenseName=")?, Amount::whole(count("Free=")?.min(left))))
     });
     licences.collect()
 }
@@ -252,7 +265,7 @@ mod tests {
     ) -> String {
         format!(
             "{id}|{tasks}|{state}|batch|1|1|1|1|500M|cpu=1,mem=500M,node=1|N/A|N/A|N/A|N/A|OK||\
-             {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|0|||*|*|*|0|||||1:00|root|||{reason}|(null)|a|b|\n"
+             {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|0|||*|*|*|0|||||1:00|root|0|||{reason}|(null)|a|b|\n"
         )
     }
 
@@ -327,7 +340,7 @@ mod tests {
 
         #[test]
         fn no_text_in_any_column_panics(
-            column in 0..40_usize,
+            column in 0..41_usize,
             text in r"[0-9a-cGKé,:%=&|()\[\]*.-]{0,24}|\PC{0,12}",
         ) {
             let line = line(1, "1-9%2", "PENDING", "900", 0, "None");

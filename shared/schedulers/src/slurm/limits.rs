@@ -2,7 +2,8 @@
 //!
 //! A limit belongs to a *QOS* (quality of service), which a job or a partition names, or to an
 //! *association*, which is an account or one user in it. Slurm names a limit as a job's reason only
-//! once it is reached. Until then every job seems to wait for a node, and all would be given one.
+//! once it has found nodes for the job. Until then every job seems to wait for a node, and all would
+//! be given one.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,11 +12,10 @@ use headcount_core::{
     units::{Amount, Resources},
 };
 
-use super::{policy::Policy, squeue::Row};
+use super::squeue::Row;
 use crate::waiting::Limit;
 
-/// The limits that add up over running jobs. The others each judge one job, and Slurm names them as
-/// its reason at once.
+/// The limits that add up over running jobs.
 const SUMMED: [&str; 10] = [
     "GrpJobs",
     "GrpTRES",
@@ -29,10 +29,14 @@ const SUMMED: [&str; 10] = [
     "MaxTRESRunMinsPU",
 ];
 
+/// The limits that judge each job alone. Slurm names the limit on its time without any node.
+const PER_JOB: [&str; 4] = ["MaxTRESPJ", "MaxTRESPN", "MaxTRESMinsPJ", MINIMUM];
+const MINIMUM: &str = "MinTRESPJ";
+
 /// Whose jobs count against a limit together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Scope<'a> {
-    /// All the jobs of a QOS, or those of one account or user in it.
+    /// All the jobs of a QOS, or those of one account or user id in it.
     Qos { name: &'a str, account: &'a str, user: &'a str },
     /// An account with all those beneath it, or one user in it, perhaps in just one partition.
     Association { account: &'a str, user: &'a str, partition: &'a str },
@@ -59,7 +63,8 @@ pub(super) struct Limits<'a> {
 pub(super) struct Charge<'a> {
     scope: Scope<'a>,
     key: Key<'a>,
-    each: Amount,
+    /// `None` if the job breaks the limit even with no other running.
+    each: Option<Amount>,
 }
 
 impl<'a> Limits<'a> {
@@ -91,7 +96,8 @@ impl<'a> Limits<'a> {
                     let (account, user) = if rest.starts_with("MaxJobsPA") {
                         (who, "")
                     } else {
-                        ("", without_id(who))
+                        // 22.05 prints `1000`, and later versions `ann(1000)`.
+                        ("", who.rsplit('(').next().unwrap_or(who).trim_end_matches(')'))
                     };
                     (scope, word) = (Scope::Qos { name, account, user }, rest);
                 }
@@ -101,25 +107,66 @@ impl<'a> Limits<'a> {
         limits
     }
 
+    /// The most nodes that one such job may have.
+    pub(super) fn max_nodes(&self, row: &Row<'a>, partition_qos: Option<&'a str>) -> Option<u32> {
+        let covering = self.covering(row, partition_qos).into_iter();
+        let on_nodes = covering.filter(|(_, (name, resource), _)| {
+            *resource == "node" && !name.contains("Min") && *name != "MaxTRESPN"
+        });
+        on_nodes.filter_map(|(.., counter)| counter.limit.floor().try_into().ok()).min()
+    }
+
     /// Lists what one copy of the job takes of each limit that covers it. `largest` is the size of
     /// the largest node that it might share with other jobs.
     pub(super) fn charges(
         &self,
         row: &Row<'a>,
         shape: &Shape,
-        policy: &'a Policy,
+        partition_qos: Option<&'a str>,
         largest: Option<&Resources>,
     ) -> Vec<Charge<'a>> {
+        let covering = self.covering(row, partition_qos).into_iter();
+        let charges = covering.filter_map(|(scope, key, counter)| {
+            let alone = taken(row, shape, key)?;
+            let is_barred = if key.0 == MINIMUM {
+                // An exclusive job counts as all that its nodes have.
+                !shape.exclusive && alone < counter.limit
+            } else {
+                alone > counter.limit
+            };
+            // Jobs that share a node count it once between them.
+            let is_shared = key.1 == "node" && !shape.exclusive;
+            let each = match largest {
+                _ if is_barred => None,
+                _ if PER_JOB.contains(&key.0) => return None,
+                Some(size) if is_shared => {
+                    Some(alone.split(size.holds(&shape.each.times(shape.ranks)).max(1).into()))
+                }
+                _ => Some(alone),
+            };
+            Some(Charge { scope, key, each })
+        });
+        charges.collect()
+    }
+
+    /// The limits that Slurm holds the job to.
+    fn covering(
+        &self,
+        row: &Row<'a>,
+        partition_qos: Option<&'a str>,
+    ) -> Vec<(Scope<'a>, Key<'a>, Counter)> {
         let of_qos = |name| {
-            let scopes = [("", ""), (row.account, ""), ("", row.user)];
+            let scopes = [("", ""), (row.account, ""), ("", row.user_id)];
             self.set_in(scopes.map(|(account, user)| Scope::Qos { name, account, user }))
         };
         // Where both the partition's QOS and the job's set a limit, a flag that isn't printed says
-        // which holds. The higher is taken, since a job must never be kept from a node by mistake.
+        // which holds. The looser is taken, since a job must never be kept from a node by mistake.
         let mut set = of_qos(row.qos);
-        for (scope, key, counter) in policy.qos_of(row.partitions).map(of_qos).unwrap_or_default() {
+        for (scope, key, counter) in partition_qos.map(of_qos).unwrap_or_default() {
             match set.iter_mut().find(|(_, other, _)| *other == key) {
-                Some(both) if both.2.limit < counter.limit => *both = (scope, key, counter),
+                Some(both) if (both.2.limit < counter.limit) != (key.0 == MINIMUM) => {
+                    *both = (scope, key, counter)
+                }
                 Some(_) => {}
                 None => set.push((scope, key, counter)),
             }
@@ -127,25 +174,21 @@ impl<'a> Limits<'a> {
         // A QOS's limit replaces the associations' limit of the same kind.
         let is_replaced = |(name, resource): Key<'_>| {
             set.iter().any(|(_, other, _)| {
-                other.0.trim_end_matches(['P', 'U', 'A']) == name && other.1 == resource
+                let kind = other.0.strip_suffix("PU").or(other.0.strip_suffix("PA"));
+                kind.unwrap_or(other.0) == name && other.1 == resource
             })
         };
         let mut own = self.set_in(self.associations(row));
         own.retain(|(_, key, _)| !is_replaced(*key));
-
-        let charges = set.iter().chain(&own).filter_map(|&(scope, key, counter)| {
-            let each = taken(row, shape, key, largest)?;
-            // If it is over the limit by itself, Slurm says so, or else we have misread something.
-            (each <= counter.limit).then_some(Charge { scope, key, each })
-        });
-        charges.collect()
+        set.extend(own);
+        set
     }
 
     /// The tightest of the limits, if there is one.
     pub(super) fn tightest(&self, charges: &[Charge<'a>]) -> Option<Limit> {
         let room = |charge: &Charge<'_>| {
             let Counter { limit, used } = self.counters[&charge.scope][&charge.key];
-            limit.minus(used).holds(charge.each)
+            charge.each.map_or(0, |each| limit.minus(used).holds(each))
         };
         let charge = charges.iter().min_by_key(|charge| room(charge))?;
         let owner = match charge.scope {
@@ -160,7 +203,7 @@ impl<'a> Limits<'a> {
     pub(super) fn take(&mut self, charges: &[Charge<'a>], copies: u32) {
         for Charge { scope, key, each } in charges {
             if let Some(counter) = self.counters.get_mut(scope).and_then(|it| it.get_mut(key)) {
-                counter.used = counter.used.plus(each.times(copies));
+                counter.used = counter.used.plus(each.unwrap_or_default().times(copies));
             }
         }
     }
@@ -180,7 +223,7 @@ impl<'a> Limits<'a> {
         }))
     }
 
-    /// The limits that are set in these scopes. An account's `MaxJobs` is only its users' default.
+    /// The limits that are set in these scopes. An account's `Max…` is only its users' default.
     fn set_in(
         &self,
         scopes: impl IntoIterator<Item = Scope<'a>>,
@@ -189,39 +232,37 @@ impl<'a> Limits<'a> {
             let counters = self.counters.get(&scope).into_iter().flatten();
             counters.map(move |(key, counter)| (scope, *key, *counter))
         });
-        all.filter(|it| !matches!(it, (Scope::Association { user: "", .. }, ("MaxJobs", _), _)))
-            .collect()
+        let is_default = |(scope, (name, _), _): &(Scope<'_>, Key<'_>, _)| {
+            matches!(scope, Scope::Association { user: "", .. }) && name.starts_with("Max")
+        };
+        all.filter(|it| !is_default(it)).collect()
     }
 }
 
-/// What one copy of the job counts as under this limit, or `None` if that is nothing or unknown.
-fn taken(
-    row: &Row<'_>,
-    shape: &Shape,
-    (name, resource): Key<'_>,
-    largest: Option<&Resources>,
-) -> Option<Amount> {
-    let amount = match resource {
-        "" => Amount::whole(1),
-        // Jobs that share a node count it once between them.
-        "node" if !shape.exclusive => {
-            let sharing = largest?.holds(&shape.each.times(shape.ranks));
-            Amount::whole(row.total(resource)?).split(sharing.into())
-        }
-        _ => Amount::whole(row.total(resource)?),
+/// The least that one copy of the job counts as under this limit, or `None` if that is unknown.
+fn taken(row: &Row<'_>, shape: &Shape, (name, resource): Key<'_>) -> Option<Amount> {
+    let total = row.total(resource).map(Amount::whole);
+    let amount = match (name, resource) {
+        (_, "") => Amount::whole(1),
+        ("MaxTRESPN", "cpu") => shape.each.cpus,
+        ("MaxTRESPN", "mem") => shape.each.memory_mib,
+        ("MaxTRESPN", "gres/gpu") => shape.each.gpus,
+        ("MaxTRESPN", _) => return None,
+        _ => total?,
     };
-    let minutes =
-        if name.contains("RunMins") { (row.seconds()? / 60).try_into().ok()? } else { 1 };
+    let minutes = if name.contains("Mins") { (row.seconds()? / 60).try_into().ok()? } else { 1 };
     Some(amount.times(minutes))
 }
 
-/// The counters in one word of a record, if it is a limit that adds up.
+/// The counters in one word of a record, if it is a limit that we apply.
 fn counters(word: &str) -> impl Iterator<Item = (Key<'_>, Counter)> {
-    let limit = word.split_once('=').filter(|(name, _)| SUMMED.contains(name));
+    let limit = word.split_once('=');
+    let limit = limit.filter(|(name, _)| SUMMED.contains(name) || PER_JOB.contains(name));
     let (name, values) = limit.unwrap_or_default();
     values.split(',').filter_map(move |value| {
         let (resource, figures) = value.split_once('=').unwrap_or(("", value));
-        let (limit, used) = figures.trim_end_matches([')', '}']).split_once('(')?;
+        let figures = figures.trim_end_matches([')', '}']);
+        let (limit, used) = figures.split_once('(').unwrap_or((figures, "0"));
         let [limit, used] = [limit.parse().ok()?, used.parse().ok()?].map(Amount::whole);
         Some(((name, resource), Counter { limit, used }))
     })

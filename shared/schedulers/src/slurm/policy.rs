@@ -1,9 +1,12 @@
 //! The settings of the controller and its partitions that change how a waiting job is read. They
 //! seldom change, so they are fetched once a minute and not in each pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::conf::Conf;
+use super::{
+    conf::Conf,
+    squeue::{Row, parse_seconds},
+};
 
 /// What the controller's settings say about jobs.
 #[derive(Debug, Default)]
@@ -23,16 +26,36 @@ pub(super) struct Policy {
 struct Partition {
     qos: Option<String>,
     default_memory_per_cpu: Option<u64>,
+    is_up: bool,
     max_cpus_per_node: Option<u32>,
+    max_nodes: Option<u32>,
+    max_seconds: Option<u64>,
+}
+
+impl Partition {
+    /// Whether the job is within its limits.
+    fn takes(&self, row: &Row<'_>) -> bool {
+        let is_within = |asked: Option<u64>, most: Option<u64>| {
+            asked.zip(most).is_none_or(|(asked, most)| asked <= most)
+        };
+        self.is_up
+            && is_within(row.seconds(), self.max_seconds)
+            && is_within(row.total("node"), self.max_nodes.map(u64::from))
+            && is_within(row.cpus_per_node.parse().ok(), self.max_cpus_per_node.map(u64::from))
+    }
 }
 
 impl Policy {
     pub(super) fn new(conf: &Conf<'_>, partitions: &[Conf<'_>]) -> Self {
         let partitions = partitions.iter().filter_map(|it| {
+            let count = |key| it.get(key)?.parse().ok();
             let partition = Partition {
                 qos: it.get("QoS").filter(|name| *name != "N/A").map(str::to_owned),
                 default_memory_per_cpu: it.number("DefMemPerCPU"),
-                max_cpus_per_node: it.get("MaxCPUsPerNode").and_then(|most| most.parse().ok()),
+                max_cpus_per_node: count("MaxCPUsPerNode"),
+                is_up: !matches!(it.get("State"), Some("DOWN" | "INACTIVE")),
+                max_nodes: count("MaxNodes"),
+                max_seconds: it.get("MaxTime").and_then(parse_seconds),
             };
             Some((it.get("PartitionName")?.to_owned(), partition))
         });
@@ -45,9 +68,18 @@ impl Policy {
         }
     }
 
-    /// The QOS whose limits cover all the jobs in this partition.
-    pub(super) fn qos_of(&self, partition: &str) -> Option<&str> {
-        self.partitions.get(partition)?.qos.as_deref()
+    /// The job's partitions that could run it. Slurm gives the reason of only one of several. If
+    /// none seems to, all are kept: a QOS may lift their limits, and otherwise Slurm says so.
+    pub(super) fn partitions_of(&self, row: &Row<'_>) -> BTreeSet<String> {
+        let all = || row.partitions.split(',').map(str::to_owned);
+        let takes = |name: &String| self.partitions.get(name).is_none_or(|it| it.takes(row));
+        if all().any(|name| takes(&name)) { all().filter(takes).collect() } else { all().collect() }
+    }
+
+    /// The QOS whose limits cover all the jobs in these partitions, if they have the same one.
+    pub(super) fn qos_of(&self, partitions: &BTreeSet<String>) -> Option<&str> {
+        let mut all = partitions.iter().map(|name| self.partitions.get(name)?.qos.as_deref());
+        all.next()?.filter(|first| all.all(|other| other == Some(first)))
     }
 
     /// The MiB for each CPU that a job in this partition gets if it asks for no memory.
@@ -56,8 +88,21 @@ impl Policy {
         own.or(self.default_memory_per_cpu)
     }
 
-    /// The most CPUs of one node that this partition's jobs may have.
-    pub(super) fn max_cpus_per_node(&self, partition: &str) -> Option<u32> {
-        self.partitions.get(partition)?.max_cpus_per_node
+    /// The most CPUs of one node that a job in these partitions may have.
+    pub(super) fn max_cpus_per_node(&self, partitions: &BTreeSet<String>) -> Option<u32> {
+        self.loosest(partitions, |it| it.max_cpus_per_node)
+    }
+
+    /// The most nodes that a job in these partitions may have.
+    pub(super) fn max_nodes(&self, partitions: &BTreeSet<String>) -> Option<u32> {
+        self.loosest(partitions, |it| it.max_nodes)
+    }
+
+    fn loosest(
+        &self,
+        names: &BTreeSet<String>,
+        limit: fn(&Partition) -> Option<u32>,
+    ) -> Option<u32> {
+        names.iter().try_fold(0, |most, name| Some(limit(self.partitions.get(name)?)?.max(most)))
     }
 }

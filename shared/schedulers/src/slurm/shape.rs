@@ -39,17 +39,26 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// Returns the job's shape, or `None` if a column that it depends on can't be read.
-pub(super) fn of(row: &Row<'_>, cluster: Cluster<'_>) -> Option<Shape> {
+/// Returns the job's shape, or `None` if a column that it depends on can't be read. `queues` are
+/// the partitions that could run it, and `max_nodes` is the most nodes that any limit allows it.
+pub(super) fn of(
+    row: &Row<'_>,
+    queues: BTreeSet<String>,
+    max_nodes: Option<u32>,
+    cluster: Cluster<'_>,
+) -> Option<Shape> {
     // `--mem=0` asks for all of a node's memory, whatever its size, so the job needs a node to
     // itself.
     let takes_all_memory =
         cluster.policy.counts_memory && row.min_memory == "0" && row.total("mem") > Some(0);
     let mut shape = Shape {
-        queues: row.partitions.split(',').map(str::to_owned).collect(),
+        placement: Placement {
+            max_cpus_per_host: cluster.policy.max_cpus_per_node(&queues),
+            ..placement(row, cluster)
+        },
+        queues,
         features: if row.features.is_empty() { vec![] } else { alternatives(row.features)? },
         exclusive: row.is_exclusive() || takes_all_memory,
-        placement: placement(row, cluster),
         ..Shape::of(Resources::default())
     };
     // On a node that has told Slurm of its threads, a job gets whole cores.
@@ -60,10 +69,17 @@ pub(super) fn of(row: &Row<'_>, cluster: Cluster<'_>) -> Option<Shape> {
     if least_cpus > 1 {
         shape.placement.least_host.cpus = Amount::whole(least_cpus.into()).times(threads);
     }
+    // Where memory isn't counted, a node must still have as much as the job names.
+    if !cluster.policy.counts_memory {
+        shape.placement.least_host.memory_mib =
+            Amount::whole(parse_mib(row.min_memory).unwrap_or(0));
+    }
 
-    let Needs { layouts, min_hosts, least_on_host } = Needs::of(row, cluster.policy, threads)?;
+    let Needs { mut layouts, min_hosts, least_on_host } = Needs::of(row, cluster.policy, threads)?;
+    let is_capped = max_nodes.is_some_and(|most| most < layouts.max_hosts);
+    layouts.max_hosts = layouts.max_hosts.min(max_nodes.unwrap_or(u32::MAX));
     let Layouts { max_hosts, tasks, per_task, per_host, per_job } = &layouts;
-    let is_plain = per_host.is_empty() && per_job.is_empty() && threads == 1;
+    let is_plain = per_host.is_empty() && per_job.is_empty() && threads == 1 && !is_capped;
     if is_plain && min_hosts == 1 && per_task.holds(&least_on_host) > 0 {
         // `-n 8` (eight tasks anywhere) and `-N 1 -n 8` (on one node) look the same here. A single
         // node suits both, so one is preferred if any machine is large enough.
@@ -98,7 +114,6 @@ fn placement(row: &Row<'_>, cluster: Cluster<'_>) -> Placement {
             .map(number)
             .into_iter()
             .any(|it| it > Some(1)),
-        max_cpus_per_host: cluster.policy.max_cpus_per_node(row.partitions),
         owner: row.is_exclusive_to_user().then(|| row.user.to_owned()),
         ..Placement::default()
     }
@@ -127,9 +142,15 @@ impl Needs {
         let mut per_job = devices(row.gres_per_job);
 
         // Each node of a job with `--gpus` gets at least one of them.
-        let devices = per_job.iter().filter_map(|(_, count)| count.floor().try_into().ok()).min();
+        let devices: Option<u32> =
+            per_job.iter().filter_map(|(_, count)| count.floor().try_into().ok()).min();
         let max_hosts = if asked_hosts > 1 { number(row.max_nodes).unwrap_or(1) } else { tasks };
-        let max_hosts = max_hosts.min(tasks).min(devices.unwrap_or(u32::MAX));
+        let max_hosts = match devices {
+            // Without `-n` there is a task for each node, however many nodes the GPUs take.
+            Some(devices) if tasks == 1 => devices,
+            Some(devices) if tasks == asked_hosts => devices.min(max_hosts),
+            _ => max_hosts.min(tasks).min(devices.unwrap_or(u32::MAX)),
+        };
         // Our nodes with a topology have one socket.
         let per_socket = number(row.tasks_per_socket).filter(|most| *most > 1);
         let most_tasks = number(row.tasks_per_node).into_iter().chain(per_socket).min();

@@ -104,6 +104,7 @@ columns! {
     time_limit: "TimeLimit",
     /// Who submitted it, and what it is counted against.
     user: "UserName",
+    user_id: "UserID",
     account: "Account",
     qos: "QOS",
     /// Why it waits.
@@ -142,12 +143,16 @@ impl Row<'_> {
 
     /// How long it may run, in seconds, or `None` if it has no limit.
     pub(super) fn seconds(&self) -> Option<u64> {
-        let (days, time) = self.time_limit.split_once('-').unwrap_or(("0", self.time_limit));
-        let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
-        let within_day =
-            time.splitn(3, ':').try_fold(0, |sum, part| Some(sum * 60 + number(part)?))?;
-        Some(number(days)? * 86_400 + within_day)
+        parse_seconds(self.time_limit)
     }
+}
+
+/// Parses `DAYS-HOURS:MINUTES:SECONDS`, or the end of that.
+pub(super) fn parse_seconds(text: &str) -> Option<u64> {
+    let (days, time) = text.split_once('-').unwrap_or(("0", text));
+    let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
+    let within_day = time.splitn(3, ':').try_fold(0, |sum, part| Some(sum * 60 + number(part)?))?;
+    Some(number(days)? * 86_400 + within_day)
 }
 
 fn blank_if_unset(cell: &str) -> &str {

@@ -10,7 +10,7 @@
 
 mod slurm;
 
-use std::{collections::BTreeMap, fs, ops::Range};
+use std::{collections::BTreeMap, fs, ops::Range, time::Duration};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
@@ -44,8 +44,9 @@ trait Oracle {
     /// The pools, and what an admin does before the agent first runs.
     const POOLS: &str = POOLS;
     const SET_UP: &str = "true";
-    /// Returns once the scheduler has looked at the job that was just submitted.
-    const AWAIT_VERDICT: &str = "true";
+
+    /// Whether `would_start` finds out by running the job.
+    const REALLY_STARTS: bool = false;
 
     /// Draws an admin's settings.
     fn draw_site(rng: &mut Rng) -> String;
@@ -55,6 +56,11 @@ trait Oracle {
 
     /// Submits a job that makes the file `started`. It fails if the scheduler refuses the job.
     fn submit(request: &str) -> String;
+
+    /// Returns once the scheduler has looked at the job that was just submitted.
+    fn await_verdict() -> String {
+        "true".into()
+    }
 
     /// Prints `yes` if the scheduler would start the job on the hosts that are open now, and
     /// otherwise `no`. It leaves no job behind.
@@ -112,12 +118,23 @@ async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
         cases.sort_by_key(|(_, zero)| zero.has_topology);
         let mut fixed = FixedCluster::start(&rig, cases[0].1.has_topology).await?;
         rig.head.run(O::REMOVE_PLACEHOLDERS).await?;
-        for (request, zero) in cases {
-            if zero.has_topology != fixed.has_topology {
-                fixed = fixed.replace(zero.has_topology).await?;
+        let mut findings = vec![];
+        for alike in cases.chunk_by(|a, b| a.1.has_topology == b.1.has_topology) {
+            if alike[0].1.has_topology != fixed.has_topology {
+                fixed = fixed.replace(alike[0].1.has_topology).await?;
             }
-            let found = fixed.compare::<O>(request, &zero).await?;
-            let AtZero { demand, bought, .. } = zero;
+            // All are submitted first, while every machine is still open.
+            let mut accepted = vec![];
+            for (request, _) in alike {
+                accepted.push(rig.head.run(&O::submit(request)).await.is_ok());
+                rig.head.run(O::CANCEL).await?;
+            }
+            for ((request, zero), is_accepted) in alike.iter().zip(accepted) {
+                findings.push(fixed.compare::<O>(request, zero, is_accepted).await?);
+            }
+        }
+        for ((request, zero), found) in cases.into_iter().zip(findings) {
+            let AtZero { demand, bought, .. } = &zero;
             let case = format!("seed {seed}: `{request}`, read as `{demand}`, buys {bought:?}");
             let Some(found) = found else {
                 println!("agreed: {case}");
@@ -145,7 +162,7 @@ async fn try_at_zero<O: Oracle>(rig: &Rig, request: &str) -> Result<AtZero> {
     let refusal = rig.head.run(&O::submit(request)).await.err().map(|it| it.to_string());
     let is_accepted = refusal.is_none();
     if is_accepted {
-        rig.head.run(O::AWAIT_VERDICT).await?;
+        rig.head.run(&O::await_verdict()).await?;
     }
     let view = rig.scheduler.observe(&[]).await?;
     rig.head.run(O::CANCEL).await?;
@@ -221,6 +238,8 @@ impl<'a> FixedCluster<'a> {
             ];
             for (verb, machines) in changes.iter().filter(|(_, machines)| !machines.is_empty()) {
                 self.rig.scheduler.apply(*verb, machines).await;
+                // Looking again at once would cost more than all else in this test.
+                tokio::time::sleep(Duration::from_millis(300)).await;
             }
             changes.iter().all(|(_, machines)| machines.is_empty()).then_some(())
         };
@@ -231,11 +250,8 @@ impl<'a> FixedCluster<'a> {
         &self,
         request: &str,
         zero: &AtZero,
+        is_accepted: bool,
     ) -> Result<Option<Disagreement>> {
-        let head = &self.rig.head;
-        self.open_only(&self.whole()).await?;
-        let is_accepted = head.run(&O::submit(request)).await.is_ok();
-        head.run(O::CANCEL).await?;
         match (zero.is_accepted, is_accepted) {
             (false, true) => return Ok(Some(Disagreement::RefusedOnlyAtZero)),
             (true, false) => return Ok(Some(Disagreement::AcceptedOnlyAtZero)),
@@ -262,8 +278,9 @@ impl<'a> FixedCluster<'a> {
 
     /// Really runs the job. The scheduler is asked first, which saves the wait if it says no.
     async fn starts_on<O: Oracle>(&self, request: &str, purchase: &Purchase) -> Result<bool> {
-        if !self.would_start::<O>(request, purchase).await? {
-            return Ok(false);
+        let would_start = self.would_start::<O>(request, purchase).await?;
+        if !would_start || O::REALLY_STARTS {
+            return Ok(would_start);
         }
         let head = &self.rig.head;
         head.run(&format!("rm -f started; {}", O::submit(request))).await?;

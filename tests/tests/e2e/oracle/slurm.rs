@@ -141,13 +141,13 @@ const RESERVATIONS: &[&str] = &[
     "starttime=now duration=600 flags=license_only licenses=solver:1",
 ];
 
-/// Defines `passes KIND COUNT CONDITION`, which returns once the main or the backfill scheduler has
-/// begun so many more passes, or else once the condition holds.
+/// Defines `passes COUNT CONDITION`, which returns once the scheduler has begun so many more
+/// passes, or else once the condition holds. It makes one each second.
 const PASSES: &str = r#"
-    begun() { sdiag | awk -v nth="$1" '/Total cycles/ && ++seen == nth { print $3 }'; }
+    begun() { [[ $(sdiag) =~ Total\ cycles:\ *([0-9]+) ]] && echo "${BASH_REMATCH[1]}"; }
     passes() {
-        local end=$(($(begun "$1") + $2))
-        until eval "$3" || (($(begun "$1") >= end)); do sleep 0.2; done
+        local end=$(($(begun) + $1))
+        until sleep 0.5; eval "$2" || (($(begun) >= end)); do :; done
     }"#;
 
 impl Oracle for Slurm {
@@ -163,8 +163,7 @@ impl Oracle for Slurm {
         gpu: {max_nodes: 2, queues: [batch, short], aws: {instance_types: [g4dn.xlarge]}}";
     const SET_UP: &str =
         "configure 'NodeSet=small Feature=small' 'PartitionName=short Nodes=small,gpu'";
-    const AWAIT_VERDICT: &str = r#"
-        for _ in {1..30}; do squeue -h -o %r | grep -qx None || break; sleep 0.1; done"#;
+    const REALLY_STARTS: bool = true;
 
     fn draw_site(rng: &mut Rng) -> String {
         let mut site = vec![];
@@ -221,17 +220,20 @@ impl Oracle for Slurm {
         format!("printf '#!/bin/sh\\ntouch started\\n' >job; sbatch -Q -o /dev/null {request} job")
     }
 
+    fn await_verdict() -> String {
+        format!("{PASSES}; passes 2 '! squeue -h -o %r | grep -qx None'")
+    }
+
     /// `sbatch --test-only` overlooks limits and closed nodes, so the job is really submitted. Only
     /// the backfill scheduler starts one that is heterogeneous or has `--time-min` to use.
     fn would_start(request: &str) -> String {
         let (submit, cancel) = (Self::submit(request), Self::CANCEL);
-        let passes = if request.contains(" : ") || request.contains("--time-min") { 6 } else { 2 };
+        let passes = if request.contains(" : ") || request.contains("--time-min") { 6 } else { 3 };
         format!(
             r#"{PASSES}
             rm -f started; {submit} || {{ echo no; exit; }}
-            has_begun() {{ [ -n "$(squeue -h -t running)" ] || [ -e started ]; }}
-            passes 1 {passes} has_begun
-            while [ -n "$(squeue -h -t running)" ]; do sleep 0.1; done
+            passes {passes} '[ -e started ]'
+            while [ -n "$(squeue -h -t running)" ]; do sleep 0.2; done
             if [ -e started ]; then echo yes; else echo no; fi
             {cancel}"#
         )

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::slots::{Origin, Slot, Tier, Usage};
 use crate::{
-    model::{RuledOut, Shape, Spread},
+    model::{Placement, RuledOut, Shape, Spread},
     plan::input::NodeView,
     units::{Amount, PoolId, Resources},
 };
@@ -47,9 +47,10 @@ impl<'a> Request<'a> {
         sizes: &[&Resources],
     ) -> Self {
         let whole = shape.each.times(shape.ranks.max(1));
+        let holds_whole = |size: &&Resources| within_quota(shape, size).holds(&whole) > 0;
         let (each, ranks) = match shape.spread {
             Spread::Together => (whole, 1),
-            Spread::Compact if sizes.iter().any(|size| size.holds(&whole) > 0) => (whole, 1),
+            Spread::Compact if sizes.iter().any(holds_whole) => (whole, 1),
             _ => (shape.each.clone(), shape.ranks.max(1)),
         };
         let most_per_host = match shape.spread {
@@ -80,8 +81,9 @@ impl<'a> Request<'a> {
     /// would take more hosts, so only a job that could not otherwise run is assumed to.
     pub(super) fn wider_layouts(&self, sizes: &[&Resources]) -> Vec<Self> {
         let Some(layouts) = &self.shape.placement.layouts else { return vec![] };
+        let sizes_within = sizes.iter().map(|size| within_quota(self.shape, size));
         let widths: BTreeSet<_> =
-            sizes.iter().filter_map(|size| layouts.fewest_hosts(size, self.ranks)).collect();
+            sizes_within.filter_map(|size| layouts.fewest_hosts(&size, self.ranks)).collect();
         let on = |&ranks: &u32| {
             let each = layouts.on_each_of(ranks);
             let wider = Self { each, ranks, most_per_host: 1, ..self.clone() };
@@ -92,6 +94,14 @@ impl<'a> Request<'a> {
 
     fn fits_without_gpus(&self, sizes: &[&Resources]) -> bool {
         sizes.iter().any(|size| !size.has_gpus() && self.units_in(size) > 0)
+    }
+
+    /// Lets it have GPU machines if `can_do_without` says that no others would do, in any layout.
+    pub(super) fn allow_gpus_unless(&mut self, can_do_without: impl Fn(&Self) -> bool) {
+        if ![&*self].into_iter().chain(&self.other_layouts).any(can_do_without) {
+            self.avoids_gpus = false;
+            self.other_layouts.iter_mut().for_each(|layout| layout.avoids_gpus = false);
+        }
     }
 
     /// Keeps it off the room that has failed it before, and off shared hosts if need be.
@@ -200,4 +210,13 @@ impl<'a> Request<'a> {
         };
         self.avoids_gpus && slot.size.has_gpus() && slot.tier != Tier::Live && !comes_anyway()
     }
+}
+
+/// As much of a machine as the shape's rules let it have.
+fn within_quota(shape: &Shape, size: &Resources) -> Resources {
+    let Placement { least_host, max_cpus_per_host, .. } = &shape.placement;
+    let mut usable = if size.holds(least_host) > 0 { size.clone() } else { Resources::default() };
+    let quota = max_cpus_per_host.map_or(size.cpus, |most| Amount::whole(most.into()));
+    usable.cpus = usable.cpus.min(quota);
+    usable
 }

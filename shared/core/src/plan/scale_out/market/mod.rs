@@ -170,6 +170,14 @@ impl<'a> Market<'a> {
         costs.min()
     }
 
+    /// Whether some pool may have enough machines without GPUs for one whole job.
+    pub(super) fn is_wide_enough_without_gpus(&self, request: &Request<'_>) -> bool {
+        self.choices.iter().filter(|choice| !choice.usable.has_gpus()).any(|choice| {
+            let max_nodes = self.cx.config.pools[choice.pool].max_nodes;
+            self.units_in(choice, request).saturating_mul(max_nodes) >= request.ranks
+        })
+    }
+
     /// How many of the request's units one such machine takes, which is none if it is not to be
     /// bought for them.
     fn units_in(&self, choice: &Choice<'_>, request: &Request<'_>) -> u32 {

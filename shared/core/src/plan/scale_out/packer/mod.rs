@@ -135,6 +135,9 @@ impl<'a> Packer<'a> {
                 request.other_layouts = layouts;
             }
         }
+        if request.ranks > 1 {
+            request.allow_gpus_unless(|layout| self.market.is_wide_enough_without_gpus(layout));
+        }
         let others = shape.placement.other_components.iter();
         request.other_components = others.map(|it| self.request(it, waiting_since)).collect();
         request
