@@ -99,7 +99,6 @@ const SBATCH_CASES: &[(&str, &str)] = &[
     ("-n 4 --ntasks-per-node=2", "1 of 2 × cpus=2 memory_mib=2000 in batch Distinct"),
     ("-n 8 --overcommit", "1 of cpus=1 memory_mib=1000 in batch"),
     ("--mincpus=4 --mem=1G", "1 of cpus=4 memory_mib=1024 in batch"),
-    ("--threads-per-core=2 --mem=1G", "1 of cpus=2 memory_mib=1024 in batch"),
     ("--tmp=1G", "1 of cpus=1 memory_mib=1000 in batch"),
     ("-C 'fast|gpu'", "1 of cpus=1 memory_mib=1000 with fast|gpu in batch"),
     ("-a 3,5-11:2", "5 of cpus=1 memory_mib=1000 in batch"),

@@ -2,10 +2,7 @@
 //! person.
 
 use anyhow::Result;
-use headcount_core::{
-    model::{Hold, State},
-    ports::{Member, Verb},
-};
+use headcount_core::{model::State, ports::Verb};
 use headcount_local_cloud::{Cluster, Job, Kind, Rig, wait_for};
 
 use crate::{demand::join_node, on};
@@ -25,28 +22,29 @@ async fn a_suspended_job_keeps_its_node(kind: Kind) -> Result<()> {
     }
     assert_eq!(rig.head.run("squeue -h -o %T").await?.trim(), "SUSPENDED");
 
-    // Once its machine has died, the node goes and the job waits for another.
+    // Once its machine has died, the node goes and Slurm requeues the job.
     rig.terminate(&node)?;
     let is_gone = async || {
         rig.scheduler.apply(Verb::Evict, &node).await;
         let view = rig.scheduler.observe(&node).await.ok()?;
-        (view.hosts.is_empty() && view.jobs.len() == 1).then_some(())
+        let state = rig.head.run("squeue -h -o %T").await.ok()?;
+        (view.hosts.is_empty() && state.trim() == "PENDING").then_some(())
     };
     wait_for("the node to go, and the job to be requeued", 120, is_gone).await
 }
 
-async fn hold_on(rig: &Rig, node: &[Member; 1]) -> Result<Hold> {
-    let hold = async || rig.scheduler.observe(node).await.ok()?.hosts.remove(&node[0].id)?.hold;
-    wait_for("a hold on the node", 60, hold).await
-}
-
 on!(too_little_memory_is_a_fault: slurm = Slurm, old_slurm = OldSlurm);
 async fn too_little_memory_is_a_fault(kind: Kind) -> Result<()> {
-    let pools = "cpu: {max_nodes: 1, resources: {cpus: 1, memory_mib: 9000000}}";
-    let check_nodes = "sed -i /config_overrides/d /etc/slurm/slurm.conf; configure";
-    let rig = Rig::start_after(kind, pools, check_nodes).await?;
-    let hold = hold_on(&rig, &[rig.launch("cpu")]).await?;
-    assert!(hold.is_fault && hold.reason.contains("Low RealMemory"), "{hold:?}");
+    let rig = Rig::start(kind, "cpu: {max_nodes: 1}").await?;
+    // Local machines invent their sizes, so the head stands in for one that claims too much.
+    let register = "sed -i /config_overrides/d /etc/slurm/slurm.conf; configure
+        setsid slurmd -Z -N i-1 >/dev/null 2>&1 \\
+            --conf 'CPUs=1 RealMemory=90000000 State=DRAIN Feature=headcount-local,cpu'";
+    rig.head.run(register).await?;
+    let hold = async || rig.scheduler.observe(&[]).await.ok()?.hosts.pop_first()?.1.hold;
+    let hold = wait_for("a hold on the node", 60, hold).await?;
+    let reason = if kind == Kind::OldSlurm { "Invalid registration" } else { "Low RealMemory" };
+    assert!(hold.is_fault && hold.reason.starts_with(reason), "{hold:?}");
     Ok(())
 }
 
@@ -73,7 +71,7 @@ async fn a_sick_node_is_replaced_once_empty(kind: Kind) -> Result<()> {
     cluster.head.run(&drains).await?;
     let are_leaving = async || {
         let listing = cluster.headcount(&["nodes"]).await.unwrap_or_default();
-        listing.matches("unhealthy").count() == 3
+        listing.matches("it has a fault").count() == 3
     };
     cluster.until("three nodes to be found unhealthy", are_leaving).await?;
     assert_eq!(cluster.in_state(State::Running), nodes);

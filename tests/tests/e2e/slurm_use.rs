@@ -54,6 +54,8 @@ async fn the_right_machines_are_bought(kind: Kind) -> Result<()> {
         ("job --exclusive=user -a 1-4", "1 cpu"),
         ("job --exclusive=user; others_job --exclusive=user", "2 cpu"),
         ("job --exclusive=user; others_job", "2 cpu"),
+        // A node that tells of its two cores gives each job a whole one.
+        ("job --threads-per-core=2 -C cpu -a 1-4", "2 cpu"),
         ("job --mem=7G", "1 cpu"),
         (
             &format!("{maintenance}; job -t 2:00:00"),

@@ -129,8 +129,11 @@ impl<'a> Limits<'a> {
         let charges = covering.filter_map(|(scope, key, counter)| {
             let alone = taken(row, shape, key)?;
             let is_barred = if key.0 == MINIMUM {
-                // An exclusive job counts as all that its nodes have.
-                !shape.exclusive && alone < counter.limit
+                // A job counts as all that it gets, which may be whole nodes, cores or more nodes.
+                let may_get_more = shape.placement.needs_topology
+                    || shape.placement.layouts.is_some()
+                    || !row.cpus_per_gres.is_empty();
+                !shape.exclusive && !may_get_more && alone < counter.limit
             } else {
                 alone > counter.limit
             };
@@ -248,9 +251,19 @@ fn taken(row: &Row<'_>, shape: &Shape, (name, resource): Key<'_>) -> Option<Amou
         ("MaxTRESPN", "mem") => shape.each.memory_mib,
         ("MaxTRESPN", "gres/gpu") => shape.each.gpus,
         ("MaxTRESPN", _) => return None,
+        // The total leaves out `--mincpus`.
+        (_, "cpu") => {
+            let on_each = Amount::whole(row.cpus_per_node.parse().unwrap_or(1));
+            total?.max(on_each.times(row.total("node")?.try_into().ok()?))
+        }
         _ => total?,
     };
-    let minutes = if name.contains("Mins") { (row.seconds()? / 60).try_into().ok()? } else { 1 };
+    let minutes = match row.seconds() {
+        _ if !name.contains("Mins") => 1,
+        Some(seconds) => (seconds / 60).try_into().ok()?,
+        None if name.contains("RunMins") && row.time_limit == "UNLIMITED" => u32::MAX,
+        None => return None,
+    };
     Some(amount.times(minutes))
 }
 

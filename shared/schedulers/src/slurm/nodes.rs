@@ -17,8 +17,13 @@ use crate::bad_rows;
 /// reason that it registers with.
 pub(super) const OUR_REASON: &str = "headcount:";
 
+/// Stands for the reason of a node that has less than it claims. 22.05 gives none if the node
+/// registered drained, as ours do.
+const INVALID: &str = "Invalid registration, for which slurmctld's log has the cause";
+
 /// How the reasons start that Slurm gives when it drains a node itself. They are from its source.
-const FAULTS: [&str; 16] = [
+const FAULTS: [&str; 17] = [
+    INVALID,
     "Bad core count",
     "batch job complete failure",
     "CoreSpec differ",
@@ -223,6 +228,11 @@ pub(super) fn parse(output: &str) -> Result<Vec<SlurmNode>, Unknown> {
                 }
             }
         }
+    }
+    let lacks_reason =
+        |it: &&mut SlurmNode| it.reason.is_empty() && it.has_any_flag(&["INVALID_REG"]);
+    for node in nodes.iter_mut().filter(lacks_reason) {
+        INVALID.clone_into(&mut node.reason);
     }
     Ok(nodes)
 }

@@ -14,6 +14,8 @@ pub(super) struct Policy {
     /// Whether Slurm allocates memory to jobs. If it doesn't, jobs share a node whatever memory
     /// they ask for, so memory must not decide what we launch.
     pub(super) counts_memory: bool,
+    /// Whether a job's memory for each CPU is multiplied by all the threads of its cores.
+    pub(super) counts_cores: bool,
     /// Whether the limits in the accounting database hold jobs back.
     pub(super) enforces_limits: bool,
     /// The most nodes that Slurm holds, placeholders included.
@@ -61,6 +63,9 @@ impl Policy {
         });
         Self {
             counts_memory: conf.counts_memory() == Some(true),
+            counts_cores: conf
+                .get("SelectTypeParameters")
+                .is_some_and(|it| it.contains("CORE_MEMORY")),
             enforces_limits: conf.has("AccountingStorageEnforce", "limits"),
             max_node_count: conf.number("MaxNodeCount").unwrap_or(0),
             default_memory_per_cpu: conf.number("DefMemPerCPU"),

@@ -75,7 +75,8 @@ pub(super) fn of(
             Amount::whole(parse_mib(row.min_memory).unwrap_or(0));
     }
 
-    let Needs { mut layouts, min_hosts, least_on_host } = Needs::of(row, cluster.policy, threads)?;
+    let Needs { mut layouts, min_hosts, least_on_host, memory_per_thread } =
+        Needs::of(row, cluster.policy, threads)?;
     let is_capped = max_nodes.is_some_and(|most| most < layouts.max_hosts);
     layouts.max_hosts = layouts.max_hosts.min(max_nodes.unwrap_or(u32::MAX));
     let Layouts { max_hosts, tasks, per_task, per_host, per_job } = &layouts;
@@ -89,6 +90,7 @@ pub(super) fn of(
         each.memory_mib = each.memory_mib.max(least_on_host.memory_mib);
         let cpus = each.cpus.max(least_on_host.cpus).floor();
         each.cpus = Amount::whole(cpus.next_multiple_of(threads.max(1).into()));
+        each.memory_mib = each.memory_mib.max(memory_per_thread.times(whole(each.cpus)));
         (shape.each, shape.ranks, shape.spread) = (each, min_hosts, Spread::Distinct);
         shape.placement.layouts = (*max_hosts > min_hosts).then(|| Box::new(layouts));
     }
@@ -125,6 +127,8 @@ struct Needs {
     min_hosts: u32,
     /// What it takes on a host however few of its tasks are there (`--mincpus`).
     least_on_host: Resources,
+    /// The memory that it takes for each thread of its cores, even one that it didn't ask for.
+    memory_per_thread: Amount,
 }
 
 impl Needs {
@@ -183,7 +187,11 @@ impl Needs {
         // `--ntasks-per-node` sets the CPUs of every node, so more nodes would not be smaller ones.
         let max_hosts = if number(row.tasks_per_node).is_some() { min_hosts } else { max_hosts };
         let layouts = Layouts { max_hosts, tasks, per_task, per_host, per_job };
-        Some(Self { layouts, min_hosts, least_on_host })
+        let memory_per_thread = match memory {
+            Memory::PerCpu(mib) if policy.counts_cores && number(row.threads) != Some(1) => mib,
+            _ => Amount::ZERO,
+        };
+        Some(Self { layouts, min_hosts, least_on_host, memory_per_thread })
     }
 }
 

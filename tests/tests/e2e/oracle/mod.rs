@@ -72,13 +72,20 @@ trait Oracle {
     }
 
     /// If the docs list this disagreement, returns some of the words in which they do.
-    fn listed(site: &str, request: &str, disagreement: &Disagreement) -> Option<&'static str>;
+    fn listed(
+        site: &str,
+        request: &str,
+        bought: &Purchase,
+        disagreement: &Disagreement,
+    ) -> Option<&'static str>;
 }
 
 /// One way in which we and the scheduler can differ over a request.
 #[derive(Debug, PartialEq)]
 enum Disagreement {
     RefusedOnlyAtZero,
+    /// The fixed cluster accepts it, but never starts it.
+    RefusedInsteadOfWaiting,
     AcceptedOnlyAtZero,
     DoesNotStartOnWhatIsBought,
     /// It starts on this, though we buy nothing for it or something dearer.
@@ -140,7 +147,7 @@ async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
                 println!("agreed: {case}");
                 continue;
             };
-            match O::listed(&site, request, &found).filter(|words| page.contains(words)) {
+            match O::listed(&site, request, bought, &found).filter(|words| page.contains(words)) {
                 Some(words) => println!("listed: {case}: {found:?}: {words}"),
                 None => unlisted.push(format!("{case}: {found:?}\n{site}")),
             }
@@ -253,6 +260,9 @@ impl<'a> FixedCluster<'a> {
         is_accepted: bool,
     ) -> Result<Option<Disagreement>> {
         match (zero.is_accepted, is_accepted) {
+            (false, true) if !self.would_start::<O>(request, &self.whole()).await? => {
+                return Ok(Some(Disagreement::RefusedInsteadOfWaiting));
+            }
             (false, true) => return Ok(Some(Disagreement::RefusedOnlyAtZero)),
             (true, false) => return Ok(Some(Disagreement::AcceptedOnlyAtZero)),
             (false, false) => return Ok(None),
@@ -265,10 +275,22 @@ impl<'a> FixedCluster<'a> {
         let others = self.cheaper_than(&zero.bought).into_iter();
         for other in others.chain((!buys).then(|| self.whole())) {
             if self.would_start::<O>(request, &other).await? {
-                return Ok(Some(Disagreement::StartsOn(other)));
+                return Ok(Some(Disagreement::StartsOn(self.fewest::<O>(request, other).await?)));
             }
         }
         Ok(None)
+    }
+
+    /// Given machines of one pool on which the request starts, returns the fewest that will do.
+    async fn fewest<O: Oracle>(&self, request: &str, purchase: Purchase) -> Result<Purchase> {
+        for (pool, most) in purchase.iter().filter(|_| purchase.len() == 1) {
+            for fewer in (1..*most).map(|count| [(pool.clone(), count)].into()) {
+                if self.would_start::<O>(request, &fewer).await? {
+                    return Ok(fewer);
+                }
+            }
+        }
+        Ok(purchase)
     }
 
     async fn would_start<O: Oracle>(&self, request: &str, purchase: &Purchase) -> Result<bool> {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use headcount_local_cloud::Kind;
 
-use super::{Disagreement, Oracle, consult, pick, pick_some};
+use super::{Disagreement, Oracle, Purchase, consult, pick, pick_some};
 use crate::on;
 
 on!(slurm_agrees: slurm = Slurm, old_slurm = OldSlurm);
@@ -221,7 +221,7 @@ impl Oracle for Slurm {
     }
 
     fn await_verdict() -> String {
-        format!("{PASSES}; passes 2 '! squeue -h -o %r | grep -qx None'")
+        format!("{PASSES}; passes 2 '! squeue -h -O Reason,EligibleTime | grep -qE \"^None|N/A\"'")
     }
 
     /// `sbatch --test-only` overlooks limits and closed nodes, so the job is really submitted. Only
@@ -245,7 +245,47 @@ impl Oracle for Slurm {
             .any(|option| request.contains(option))
     }
 
-    fn listed(_site: &str, _request: &str, _disagreement: &Disagreement) -> Option<&'static str> {
-        None
+    fn listed(
+        site: &str,
+        request: &str,
+        bought: &Purchase,
+        found: &Disagreement,
+    ) -> Option<&'static str> {
+        let asks = |options: &[&str]| options.iter().any(|it| request.contains(it));
+        let has = |settings: &[&str]| settings.iter().any(|it| site.contains(it));
+        let machines = |purchase: &Purchase| purchase.values().sum::<u32>();
+        let count = |option: &str| {
+            let mut words = request.split(' ').filter_map(|word| word.strip_prefix(option));
+            words.find_map(|value| value.rsplit('-').next()?.parse::<u32>().ok()).unwrap_or(1)
+        };
+        let may_span_nodes = ["-N", "-n", "--gpus="].map(count) != [1; 3] || has(&["MinNodes"]);
+        let is_heterogeneous = asks(&[" : "]);
+        let gets_more = asks(&["--exclusive", "--mem=0"]) || has(&["=EXCLUSIVE"]);
+        let has_size_limit = has(&["TRES=cpu", "=cpu=", "TRES=mem"]);
+        match found {
+            Disagreement::AcceptedOnlyAtZero if may_span_nodes => {
+                Some("too wide for the pools is accepted")
+            }
+            Disagreement::RefusedInsteadOfWaiting => Some("would have accepted and never started"),
+            Disagreement::StartsOn(other)
+                if other.len() > 1 && !is_heterogeneous && may_span_nodes =>
+            {
+                Some("all of one instance type")
+            }
+            Disagreement::StartsOn(other)
+                if !bought.is_empty() && machines(other) > machines(bought) =>
+            {
+                Some("as few nodes as it can")
+            }
+            Disagreement::DoesNotStartOnWhatIsBought
+                if is_heterogeneous && asks(&["-N1-", "-N2-"]) =>
+            {
+                Some("places the components one after another")
+            }
+            Disagreement::DoesNotStartOnWhatIsBought if gets_more && has_size_limit => {
+                Some("counts as all that its nodes have")
+            }
+            _ => None,
+        }
     }
 }
