@@ -70,8 +70,10 @@ async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
         assert!(rig.scheduler.apply(verb, &[impostor, node[0].clone()]).await.is_empty());
     }
     assert_eq!(rig.head.hosts().await?, ["head"]);
-    let left =
-        rig.head.run("qconf -sq batch; qconf -sh; qconf -ss; qconf -shgrp @headcount-local.gpu").await?;
+    let left = rig
+        .head
+        .run("qconf -sq batch; qconf -sh; qconf -ss; qconf -shgrp @headcount-local.gpu")
+        .await?;
     assert!(!left.contains("ip-") && !left.contains("[head="), "{left}");
     Ok(())
 }
@@ -105,6 +107,12 @@ async fn the_sites_limits_bound_the_demand(kind: Kind) -> Result<()> {
         ("-t 1-2500", "2000 of cpus=1; 500 blocked: its array's limit"),
     ];
     check(&rig, &format!("{QSUB} OPTIONS true"), "qdel -u root", &cases).await?;
+
+    // No pool is worth launching in while an admin's calendar has the queue off.
+    let calendar = "qconf -mattr queue calendar OPTIONS batch";
+    let calendars =
+        [("headcount-closed", "1 blocked: its queue's calendar"), ("NONE", "1 of cpus=1 in batch")];
+    check(&rig, &format!("{calendar}; {QSUB} -q batch true"), "qdel -u root", &calendars).await?;
 
     // One slot on each host means a machine for each task.
     rig.head.run(&format!("{QSUB} -P solo -t 1-3 true")).await?;
@@ -243,10 +251,11 @@ async fn a_host_in_error_is_replaced_and_an_admins_hold_is_not(kind: Kind) -> Re
     let history = cluster.headcount(&["history"]).await?;
     assert!(history.contains("marked QERROR"), "{history}");
 
+    cluster.until_ready(1).await?;
     head.run("qmod -d '*@ip-*'").await?;
     let says_cost = async || {
         let status = cluster.json("status").await.unwrap_or_default().to_string();
-        status.contains("qmod") && status.contains("$0.17")
+        status.contains("on hold, still billed at $0.17 an hour")
     };
     cluster.until("status to say what the hold costs", says_cost).await?;
     assert_eq!((cluster.launched(), cluster.instances()), (2, 1));

@@ -28,6 +28,8 @@ mod scaling;
 mod secrets;
 mod settings;
 mod sick;
+mod slurm_health;
+mod slurm_use;
 mod stack;
 mod stock_images;
 mod template;

@@ -1,6 +1,6 @@
 //! What a job asks of its hosts besides room: the rules that a scheduler places it by.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,9 @@ pub struct Placement {
     /// A quota: the job starts on a host only if no more than this many CPUs are then in use there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_cpus_per_host: Option<u32>,
+    /// The pools whose hosts have a lower such quota.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub max_cpus_in_pool: BTreeMap<PoolId, u32>,
     /// It shares a host only with jobs that have the same owner. See
     /// [`Host::owner`](super::Host::owner).
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +43,11 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// The most CPUs that may be in use on a host of this pool, or on one that isn't ours.
+    pub(crate) fn cpu_quota(&self, pool: Option<&PoolId>) -> Option<u32> {
+        pool.and_then(|id| self.max_cpus_in_pool.get(id).copied()).or(self.max_cpus_per_host)
+    }
+
     /// Whether it has no rule at all.
     pub(super) fn is_unrestricted(&self) -> bool {
         *self == Self::default()

@@ -155,14 +155,19 @@ impl<'a> Cell<'a> {
             }
         }
         let pools = named().filter_map(|it| Some(&it.pool.as_ref()?.id));
+        let loosest = quotas.values().copied().max().unwrap_or(u32::MAX);
+        let tighter = quotas.iter().filter(|(_, most)| **most < loosest);
         shape.placement = Placement {
             excluded_pools: pools.filter(|id| !quotas.contains_key(id)).cloned().collect(),
-            max_cpus_per_host: quotas.values().copied().max().filter(|it| *it < u32::MAX),
+            max_cpus_per_host: (loosest < u32::MAX).then_some(loosest),
+            max_cpus_in_pool: tighter.map(|(id, most)| ((*id).clone(), *most)).collect(),
             ..shape.placement
         };
 
         let has_own_host = matches.iter().any(|it| it.target.pool.is_none());
-        if !has_own_host && matches.len() < named().count() {
+        let rules_out_hosts =
+            !shape.placement.excluded_pools.is_empty() || named().any(|it| it.pool.is_none());
+        if !has_own_host && rules_out_hosts {
             // A pool's name counts as one of its features, which the site's own hosts lack.
             let features = shape.features.pop().unwrap_or_default();
             let with =

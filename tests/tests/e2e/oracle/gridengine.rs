@@ -7,7 +7,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use headcount_local_cloud::Kind;
 
-use super::{Disagreement, Oracle, consult, pick, pick_some};
+use super::{Disagreement, Oracle, Purchase, consult, pick, pick_some};
 use crate::on;
 
 on!(agrees_with_the_scheduler: grid_engine = GridEngine);
@@ -77,7 +77,7 @@ const SETTINGS: &[&[&str]] = &[
         "qconf -rattr queue qtype INTERACTIVE batch",
         "queue long ckpt_list own",
         "queue batch calendar never",
-        "queue batch,long calendar \"[$small=never]\"",
+        "queue long calendar \"[$small=never]\"",
     ],
     &[
         "qconf -mattr pe slots 4 smp fill",
@@ -153,7 +153,9 @@ const OPTIONS: &[&[&str]] = &[
 
 impl Oracle for GridEngine {
     const PAGE: &str = "docs/gridengine.md";
-    const QUEUES: &str = "batch, long";
+    const POOLS: &str = "small: {queues: [batch, long], max_nodes: 3, features: [fast], aws: {instance_types: [c5.large]}}
+        big: {queues: [batch, long], max_nodes: 2, aws: {instance_types: [m5.2xlarge]}}
+        gpu: {queues: [batch, long], max_nodes: 2, aws: {instance_types: [g4dn.xlarge]}}";
     const CANCEL: &str = "qdel -u root || true; while [ -n \"$(qstat)\" ]; do sleep 0.1; done";
     const REMOVE_PLACEHOLDERS: &str = r#"for group in $(qconf -shgrpl | grep ^@headcount); do
         qconf -dattr hostgroup hostlist "$(qconf -shgrp_resolved $group | xargs -n 1 | grep ^headcount- | xargs)" $group
@@ -181,7 +183,12 @@ impl Oracle for GridEngine {
         format!("if {verify} 2>&1 | grep -q 'verification: found'; then echo yes; else echo no; fi")
     }
 
-    fn listed(_site: &str, _request: &str, _disagreement: &Disagreement) -> Option<&'static str> {
+    fn listed(
+        _site: &str,
+        _request: &str,
+        _bought: &Purchase,
+        _disagreement: &Disagreement,
+    ) -> Option<&'static str> {
         None
     }
 }

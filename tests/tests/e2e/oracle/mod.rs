@@ -9,13 +9,14 @@
 //! `HEADCOUNT_ORACLE_SEEDS=FIRST..END` picks the seeds. `make oracle` runs many.
 
 mod gridengine;
+mod slurm;
 
-use std::{collections::BTreeMap, fs, ops::Range};
+use std::{collections::BTreeMap, fs, ops::Range, time::Duration};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use headcount_core::{
-    model::HostState,
+    model::{HostState, Shape},
     ports::{Member, Verb, View},
     units::{Dollars, PoolId, join},
 };
@@ -36,12 +37,17 @@ type Purchase = BTreeMap<PoolId, u32>;
 trait Oracle {
     /// The page of the docs that lists where we knowingly disagree with the scheduler.
     const PAGE: &str;
-    /// The queues of every pool.
-    const QUEUES: &str = "batch";
     /// Cancels every job, and returns once the scheduler has forgotten them.
     const CANCEL: &str;
     /// Turns the cluster into a fixed one.
     const REMOVE_PLACEHOLDERS: &str;
+
+    /// The pools, and what an admin does before the agent first runs.
+    const POOLS: &str = POOLS;
+    const SET_UP: &str = "true";
+
+    /// Whether `would_start` finds out by running the job.
+    const REALLY_STARTS: bool = false;
 
     /// Draws an admin's settings.
     fn draw_site(rng: &mut Rng) -> String;
@@ -52,18 +58,35 @@ trait Oracle {
     /// Submits a job that makes the file `started`. It fails if the scheduler refuses the job.
     fn submit(request: &str) -> String;
 
+    /// Returns once the scheduler has looked at the job that was just submitted.
+    fn await_verdict() -> String {
+        "true".into()
+    }
+
     /// Prints `yes` if the scheduler would start the job on the hosts that are open now, and
     /// otherwise `no`. It leaves no job behind.
     fn would_start(request: &str) -> String;
 
+    /// Whether the request is for machines that tell the scheduler of their cores and threads.
+    fn asks_for_topology(_request: &str) -> bool {
+        false
+    }
+
     /// If the docs list this disagreement, returns some of the words in which they do.
-    fn listed(site: &str, request: &str, disagreement: &Disagreement) -> Option<&'static str>;
+    fn listed(
+        site: &str,
+        request: &str,
+        bought: &Purchase,
+        disagreement: &Disagreement,
+    ) -> Option<&'static str>;
 }
 
 /// One way in which we and the scheduler can differ over a request.
 #[derive(Debug, PartialEq)]
 enum Disagreement {
     RefusedOnlyAtZero,
+    /// The fixed cluster accepts it, but never starts it.
+    RefusedInsteadOfWaiting,
     AcceptedOnlyAtZero,
     DoesNotStartOnWhatIsBought,
     /// It starts on this, though we buy nothing for it or something dearer.
@@ -73,25 +96,23 @@ enum Disagreement {
 /// What became of a request at zero nodes.
 struct AtZero {
     is_accepted: bool,
-    /// The adapter's reading of it.
+    /// The adapter's reading of it, or the scheduler's refusal.
     demand: String,
     bought: Purchase,
+    /// Whether it is to be tried on machines that tell of their topology. What is bought decides.
+    has_topology: bool,
 }
 
 /// Runs the seeds, and fails at the end with every disagreement that the docs don't list.
 async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
     let page = fs::read_to_string(checkout().join(O::PAGE))?;
     let page = join(page.split_whitespace(), " ");
-    let mut unlisted = vec![];
+    let (mut unlisted, mut purchases) = (vec![], 0);
     for seed in seeds()? {
         let rng = &mut Rng::with_seed(seed);
         let site = O::draw_site(rng);
         let requests: Vec<_> = (0..REQUESTS_FOR_EACH_SEED).map(|_| O::draw_request(rng)).collect();
-        let rig = Rig::start(
-            kind,
-            &POOLS.replace("{max_nodes", &format!("{{queues: [{}], max_nodes", O::QUEUES)),
-        )
-        .await?;
+        let rig = Rig::start_after(kind, O::POOLS, O::SET_UP).await?;
         rig.head.run(&site).await.with_context(|| format!("seed {seed}: {site}"))?;
         // The agent does this every so often, and so would follow the admin's changes.
         rig.scheduler.prepare(&rig.pools).await?;
@@ -100,23 +121,42 @@ async fn consult<O: Oracle>(kind: Kind) -> Result<()> {
         for request in &requests {
             at_zero.push(try_at_zero::<O>(&rig, request).await?);
         }
-        let fixed = FixedCluster::start(&rig).await?;
+        purchases += at_zero.iter().filter(|it| !it.bought.is_empty()).count();
+        let mut cases: Vec<_> = requests.iter().zip(at_zero).collect();
+        cases.sort_by_key(|(_, zero)| zero.has_topology);
+        let mut fixed = FixedCluster::start(&rig, cases[0].1.has_topology).await?;
         rig.head.run(O::REMOVE_PLACEHOLDERS).await?;
-        for (request, zero) in requests.iter().zip(at_zero) {
-            let found = fixed.compare::<O>(request, &zero).await?;
-            let AtZero { demand, bought, .. } = zero;
+        let mut findings = vec![];
+        for alike in cases.chunk_by(|a, b| a.1.has_topology == b.1.has_topology) {
+            if alike[0].1.has_topology != fixed.has_topology {
+                fixed = fixed.replace(alike[0].1.has_topology).await?;
+            }
+            // All are submitted first, while every machine is still open.
+            let mut accepted = vec![];
+            for (request, _) in alike {
+                accepted.push(rig.head.run(&O::submit(request)).await.is_ok());
+                rig.head.run(O::CANCEL).await?;
+            }
+            for ((request, zero), is_accepted) in alike.iter().zip(accepted) {
+                findings.push(fixed.compare::<O>(request, zero, is_accepted).await?);
+            }
+        }
+        for ((request, zero), found) in cases.into_iter().zip(findings) {
+            let AtZero { demand, bought, .. } = &zero;
             let case = format!("seed {seed}: `{request}`, read as `{demand}`, buys {bought:?}");
             let Some(found) = found else {
                 println!("agreed: {case}");
                 continue;
             };
-            match O::listed(&site, request, &found).filter(|words| page.contains(words)) {
+            match O::listed(&site, request, bought, &found).filter(|words| page.contains(words)) {
                 Some(words) => println!("listed: {case}: {found:?}: {words}"),
                 None => unlisted.push(format!("{case}: {found:?}\n{site}")),
             }
         }
     }
     assert!(unlisted.is_empty(), "{}", unlisted.join("\n\n"));
+    // A broken `submit` is refused everywhere, which would pass for agreement.
+    assert!(purchases > 0, "nothing was bought for any request");
     Ok(())
 }
 
@@ -127,28 +167,57 @@ fn seeds() -> Result<Range<u64>> {
 }
 
 async fn try_at_zero<O: Oracle>(rig: &Rig, request: &str) -> Result<AtZero> {
-    let is_accepted = rig.head.run(&O::submit(request)).await.is_ok();
+    let refusal = rig.head.run(&O::submit(request)).await.err().map(|it| it.to_string());
+    let is_accepted = refusal.is_none();
+    if is_accepted {
+        rig.head.run(&O::await_verdict()).await?;
+    }
     let view = rig.scheduler.observe(&[]).await?;
     rig.head.run(O::CANCEL).await?;
     let mut bought = Purchase::new();
     for launch in rig.launches_for(&view) {
         *bought.entry(launch.pool.clone()).or_default() += launch.count();
     }
-    Ok(AtZero { is_accepted, demand: demand(&view), bought })
+    let needs_topology = |shape: &Shape| {
+        let mut components = [shape].into_iter().chain(&shape.placement.other_components);
+        components.any(|it| it.placement.needs_topology)
+    };
+    let has_topology = match view.jobs.first().filter(|_| !bought.is_empty()) {
+        Some(job) => needs_topology(&job.shape),
+        None => O::asks_for_topology(request),
+    };
+    let demand = refusal.map_or(demand(&view), |it| it.trim().lines().last().unwrap_or("").into());
+    Ok(AtZero { is_accepted, demand, bought, has_topology })
 }
 
 /// Every machine that the pools may have, up and joined.
 struct FixedCluster<'a> {
     rig: &'a Rig,
     machines: Vec<Member>,
+    has_topology: bool,
 }
 
 impl<'a> FixedCluster<'a> {
-    async fn start(rig: &'a Rig) -> Result<Self> {
-        let pools = rig.pools.iter().flat_map(|pool| (0..pool.max_nodes).map(|_| &pool.id));
-        let cluster = Self { rig, machines: pools.map(|it| rig.launch(it.as_str())).collect() };
+    async fn start(rig: &'a Rig, has_topology: bool) -> Result<Self> {
+        let mut machines = vec![];
+        for pool in rig.pools.iter().flat_map(|pool| (0..pool.max_nodes).map(|_| &pool.id)) {
+            machines.push(rig.launch_as_planned(pool.as_str(), has_topology).await?);
+        }
+        let cluster = Self { rig, machines, has_topology };
         cluster.open_only(&cluster.whole()).await?;
         Ok(cluster)
+    }
+
+    /// Ends every machine, and starts others.
+    async fn replace(self, has_topology: bool) -> Result<Self> {
+        let Self { rig, machines, .. } = self;
+        rig.terminate(&machines)?;
+        let are_gone = async || {
+            rig.scheduler.apply(Verb::Evict, &machines).await;
+            rig.scheduler.observe(&machines).await.ok().filter(|view| view.hosts.is_empty())
+        };
+        wait_for("the machines to leave", 120, are_gone).await?;
+        Self::start(rig, has_topology).await
     }
 
     fn whole(&self) -> Purchase {
@@ -177,6 +246,8 @@ impl<'a> FixedCluster<'a> {
             ];
             for (verb, machines) in changes.iter().filter(|(_, machines)| !machines.is_empty()) {
                 self.rig.scheduler.apply(*verb, machines).await;
+                // Looking again at once would cost more than all else in this test.
+                tokio::time::sleep(Duration::from_millis(300)).await;
             }
             changes.iter().all(|(_, machines)| machines.is_empty()).then_some(())
         };
@@ -187,12 +258,12 @@ impl<'a> FixedCluster<'a> {
         &self,
         request: &str,
         zero: &AtZero,
+        is_accepted: bool,
     ) -> Result<Option<Disagreement>> {
-        let head = &self.rig.head;
-        self.open_only(&self.whole()).await?;
-        let is_accepted = head.run(&O::submit(request)).await.is_ok();
-        head.run(O::CANCEL).await?;
         match (zero.is_accepted, is_accepted) {
+            (false, true) if !self.would_start::<O>(request, &self.whole()).await? => {
+                return Ok(Some(Disagreement::RefusedInsteadOfWaiting));
+            }
             (false, true) => return Ok(Some(Disagreement::RefusedOnlyAtZero)),
             (true, false) => return Ok(Some(Disagreement::AcceptedOnlyAtZero)),
             (false, false) => return Ok(None),
@@ -205,10 +276,22 @@ impl<'a> FixedCluster<'a> {
         let others = self.cheaper_than(&zero.bought).into_iter();
         for other in others.chain((!buys).then(|| self.whole())) {
             if self.would_start::<O>(request, &other).await? {
-                return Ok(Some(Disagreement::StartsOn(other)));
+                return Ok(Some(Disagreement::StartsOn(self.fewest::<O>(request, other).await?)));
             }
         }
         Ok(None)
+    }
+
+    /// Given machines of one pool on which the request starts, returns the fewest that will do.
+    async fn fewest<O: Oracle>(&self, request: &str, purchase: Purchase) -> Result<Purchase> {
+        for (pool, most) in purchase.iter().filter(|_| purchase.len() == 1) {
+            for fewer in (1..*most).map(|count| [(pool.clone(), count)].into()) {
+                if self.would_start::<O>(request, &fewer).await? {
+                    return Ok(fewer);
+                }
+            }
+        }
+        Ok(purchase)
     }
 
     async fn would_start<O: Oracle>(&self, request: &str, purchase: &Purchase) -> Result<bool> {
@@ -218,8 +301,9 @@ impl<'a> FixedCluster<'a> {
 
     /// Really runs the job. The scheduler is asked first, which saves the wait if it says no.
     async fn starts_on<O: Oracle>(&self, request: &str, purchase: &Purchase) -> Result<bool> {
-        if !self.would_start::<O>(request, purchase).await? {
-            return Ok(false);
+        let would_start = self.would_start::<O>(request, purchase).await?;
+        if !would_start || O::REALLY_STARTS {
+            return Ok(would_start);
         }
         let head = &self.rig.head;
         head.run(&format!("rm -f started; {}", O::submit(request))).await?;

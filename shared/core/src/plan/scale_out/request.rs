@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::slots::{Origin, Slot, Tier, Usage};
 use crate::{
-    model::{RuledOut, Shape, Spread},
+    model::{Placement, RuledOut, Shape, Spread},
     plan::input::NodeView,
     units::{Amount, PoolId, Resources},
 };
@@ -47,9 +47,10 @@ impl<'a> Request<'a> {
         sizes: &[&Resources],
     ) -> Self {
         let whole = shape.each.times(shape.ranks.max(1));
+        let holds_whole = |size: &&Resources| within_quota(shape, size).holds(&whole) > 0;
         let (each, ranks) = match shape.spread {
             Spread::Together => (whole, 1),
-            Spread::Compact if sizes.iter().any(|size| size.holds(&whole) > 0) => (whole, 1),
+            Spread::Compact if sizes.iter().any(holds_whole) => (whole, 1),
             _ => (shape.each.clone(), shape.ranks.max(1)),
         };
         let most_per_host = match shape.spread {
@@ -80,8 +81,9 @@ impl<'a> Request<'a> {
     /// would take more hosts, so only a job that could not otherwise run is assumed to.
     pub(super) fn wider_layouts(&self, sizes: &[&Resources]) -> Vec<Self> {
         let Some(layouts) = &self.shape.placement.layouts else { return vec![] };
+        let sizes_within = sizes.iter().map(|size| within_quota(self.shape, size));
         let widths: BTreeSet<_> =
-            sizes.iter().filter_map(|size| layouts.fewest_hosts(size, self.ranks)).collect();
+            sizes_within.filter_map(|size| layouts.fewest_hosts(&size, self.ranks)).collect();
         let on = |&ranks: &u32| {
             let each = layouts.on_each_of(ranks);
             let wider = Self { each, ranks, most_per_host: 1, ..self.clone() };
@@ -91,7 +93,15 @@ impl<'a> Request<'a> {
     }
 
     fn fits_without_gpus(&self, sizes: &[&Resources]) -> bool {
-        sizes.iter().any(|size| !size.has_gpus() && self.units_in(size) > 0)
+        sizes.iter().any(|size| !size.has_gpus() && self.units_in(None, size) > 0)
+    }
+
+    /// Lets it have GPU machines if `can_do_without` says that no others would do, in any layout.
+    pub(super) fn allow_gpus_unless(&mut self, can_do_without: impl Fn(&Self) -> bool) {
+        if ![&*self].into_iter().chain(&self.other_layouts).any(can_do_without) {
+            self.avoids_gpus = false;
+            self.other_layouts.iter_mut().for_each(|layout| layout.avoids_gpus = false);
+        }
     }
 
     /// Keeps it off the room that has failed it before, and off shared hosts if need be.
@@ -107,17 +117,17 @@ impl<'a> Request<'a> {
         self.shape.placement.needs_topology
     }
 
-    /// How many units an empty machine of this size takes.
-    pub(super) fn units_in(&self, size: &Resources) -> u32 {
+    /// How many units an empty machine of this size takes, in a given pool or at best.
+    pub(super) fn units_in(&self, pool: Option<&PoolId>, size: &Resources) -> u32 {
         let is_large_enough = size.holds(&self.shape.placement.least_host) > 0;
-        if is_large_enough { self.units_beside(Amount::ZERO, size) } else { 0 }
+        if is_large_enough { self.units_beside(pool, Amount::ZERO, size) } else { 0 }
     }
 
     /// How many units go into `free`, on a host that has so many CPUs in use.
-    fn units_beside(&self, in_use: Amount, free: &Resources) -> u32 {
+    fn units_beside(&self, pool: Option<&PoolId>, in_use: Amount, free: &Resources) -> u32 {
         let under_quota =
             |most: u32| Amount::whole(most.into()).minus(in_use).holds(self.each.cpus);
-        let quota = self.shape.placement.max_cpus_per_host.map_or(u32::MAX, under_quota);
+        let quota = self.shape.placement.cpu_quota(pool).map_or(u32::MAX, under_quota);
         free.holds(&self.each).min(self.most_per_host).min(quota)
     }
 
@@ -136,7 +146,7 @@ impl<'a> Request<'a> {
         if self.would_waste_gpus(slot) || self.needs_host_to_itself() && !slot.is_idle() {
             return 0;
         }
-        let units = self.units_beside(slot.size.cpus.minus(slot.free.cpus), &slot.free);
+        let units = self.units_beside(slot.pool, slot.size.cpus.minus(slot.free.cpus), &slot.free);
         let may_share = || slot.is_idle() || slot.owner == self.shape.placement.owner;
         if units > 0 && may_share() && self.may_run_on(slot) { units } else { 0 }
     }
@@ -148,7 +158,8 @@ impl<'a> Request<'a> {
             .iter()
             .filter(|slot| slot.tier != Tier::Stopped && slot.usage != Usage::Withdrawn)
             .any(|slot| {
-                let units = if slot.pool.is_some() { self.units_in(&slot.size) } else { 0 };
+                let units =
+                    if slot.pool.is_some() { self.units_in(slot.pool, &slot.size) } else { 0 };
                 if units > 0 && self.may_run_on(slot) {
                     left = left.saturating_sub(units);
                 }
@@ -200,4 +211,13 @@ impl<'a> Request<'a> {
         };
         self.avoids_gpus && slot.size.has_gpus() && slot.tier != Tier::Live && !comes_anyway()
     }
+}
+
+/// As much of a machine as the shape's rules let it have.
+fn within_quota(shape: &Shape, size: &Resources) -> Resources {
+    let Placement { least_host, max_cpus_per_host, .. } = &shape.placement;
+    let mut usable = if size.holds(least_host) > 0 { size.clone() } else { Resources::default() };
+    let quota = max_cpus_per_host.map_or(size.cpus, |most| Amount::whole(most.into()));
+    usable.cpus = usable.cpus.min(quota);
+    usable
 }

@@ -170,13 +170,21 @@ impl<'a> Market<'a> {
         costs.min()
     }
 
+    /// Whether some pool may have enough machines without GPUs for one whole job.
+    pub(super) fn is_wide_enough_without_gpus(&self, request: &Request<'_>) -> bool {
+        self.choices.iter().filter(|choice| !choice.usable.has_gpus()).any(|choice| {
+            let max_nodes = self.cx.config.pools[choice.pool].max_nodes;
+            self.units_in(choice, request).saturating_mul(max_nodes) >= request.ranks
+        })
+    }
+
     /// How many of the request's units one such machine takes, which is none if it is not to be
     /// bought for them.
     fn units_in(&self, choice: &Choice<'_>, request: &Request<'_>) -> u32 {
         let is_barred = request.avoids_gpus && choice.usable.has_gpus()
             || !request.pools.contains(&choice.pool)
             || request.ruled_out.as_ref().is_some_and(|it| self.is_ruled_out(choice, it));
-        if is_barred { 0 } else { request.units_in(&choice.usable) }
+        if is_barred { 0 } else { request.units_in(Some(choice.pool), &choice.usable) }
     }
 
     /// A type that is smaller than one which failed in its pool would fail too.
@@ -351,7 +359,7 @@ impl<'a> Market<'a> {
         request: &Request<'_>,
         caps: &Caps<'_>,
     ) -> Result<(Vec<&'a Listing>, u32), Wait> {
-        let width = request.ranks.div_ceil(request.units_in(&choice.usable));
+        let width = request.ranks.div_ceil(request.units_in(Some(choice.pool), &choice.usable));
         if width > 1 && least > caps.most_nodes(choice.pool) {
             return Err(Wait::TooWide { nodes: width });
         }
