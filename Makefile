@@ -4,6 +4,7 @@ ALL := --workspace --all-targets --locked
 
 SEEDS ?= 10000
 FIRST_SEED ?= 0
+ORACLE_SEEDS ?= 0..25
 ARCHITECTURE ?= x86_64
 export HEADCOUNT_TOOLS ?= $(CURDIR)/.tools
 # The Debian suite whose Slurm the local cloud runs.
@@ -30,7 +31,7 @@ TOOLS_FOR_oldslurm := $(TOOLS)/slurm-bookworm/version
 TEST := AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true \
 	cargo test $(ALL) --no-fail-fast -- --test-threads 4
 
-.PHONY: help demo test test-newest-slurm soak planted-faults bench bench-planner bench-idle lint up down deploy release dist build tools images zips
+.PHONY: help demo test test-newest-slurm oracle soak planted-faults bench bench-planner bench-idle lint up down deploy release dist build tools images zips
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
@@ -49,6 +50,11 @@ test-newest-slurm: build tools $(TOOLS)/slurm-sid/version images ## Run the Slur
 	@bash local-cloud/machine/packages.sh slurm
 	CI=true HEADCOUNT_SLURM_SUITE=sid $(if $(RECORD),HEADCOUNT_RECORD="$(CURDIR)/tests/samples/newest-slurm.txt") \
 		$(TEST) ::slurm
+
+oracle: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS)/slurm-sid/version ## Compare our reading of jobs with each real scheduler's, for ORACLE_SEEDS
+	@bash local-cloud/machine/packages.sh slurm gridengine
+	CI=true HEADCOUNT_ORACLE_SEEDS=$(ORACLE_SEEDS) $(TEST) --nocapture oracle::
+	CI=true HEADCOUNT_ORACLE_SEEDS=$(ORACLE_SEEDS) HEADCOUNT_SLURM_SUITE=sid $(TEST) --nocapture --skip old_slurm oracle::slurm
 
 soak: ## Run SEEDS simulations, from FIRST_SEED on
 	cargo run --locked --release -p headcount-sim --bin soak -- $(SEEDS) $(FIRST_SEED)

@@ -7,6 +7,10 @@ install_scheduler() {
     local common=$SGE_ROOT/default/common share=/usr/share/gridengine spool=/var/spool/qmaster
     mkdir -p "$common" "$spool/job_scripts"
     ln -s /var/lib/gridengine/{bin,lib,util,utilbin} "$SGE_ROOT/"
+    # Debian runs this script before every command, and it takes longer than most of them.
+    printf '#!/bin/sh\necho %s\n' "$("$share/util/arch")" >/run/arch
+    chmod +x /run/arch
+    mount --bind /run/arch "$share/util/arch"
     echo head >"$common/act_qmaster"
     echo '-now n' >"$common/sge_request"
     cat >"$common/bootstrap" <<CONF

@@ -36,6 +36,7 @@ async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
         ("", "1 of cpus=1"),
         ("-q batch", "1 of cpus=1 in batch"),
         ("-q batch@@headcount-local.gpu", "1 of cpus=1 with gpu in batch"),
+        ("-q batch@@headcount-local_gpu", "1 of cpus=1 with gpu in batch"),
         ("-pe smp 4 -l h_vmem=1G", "1 of cpus=4 memory_mib=4096"),
         ("-l mem_free=2G", "1 of cpus=1 memory_mib=2048"),
         ("-pe fill 6-16", "1 of 6 × cpus=1 Any"),
@@ -72,7 +73,7 @@ async fn qsub_options_become_shapes(kind: Kind) -> Result<()> {
     assert_eq!(rig.head.hosts().await?, ["head"]);
     let left = rig
         .head
-        .run("qconf -sq batch; qconf -sh; qconf -ss; qconf -shgrp @headcount-local.gpu")
+        .run("qconf -sq batch; qconf -sh; qconf -ss; qconf -shgrp @headcount-local_gpu")
         .await?;
     assert!(!left.contains("ip-") && !left.contains("[head="), "{left}");
     Ok(())
@@ -90,7 +91,7 @@ async fn the_sites_limits_bound_the_demand(kind: Kind) -> Result<()> {
         done
         quota solo 'projects solo hosts {*} to slots=1'
         quota few 'users {*} projects few to slots=3'
-        quota capped 'projects capped hosts @headcount-local.short to slots=2'";
+        quota capped 'projects capped hosts @headcount-local_short to slots=2'";
     rig.head.run(&format!("{ADMIN}\n{set_up}")).await?;
     let cases = [
         ("-l h_rt=0:30:00", "1 of cpus=1"),
@@ -199,6 +200,31 @@ async fn no_host_holds_up_the_removal_of_another(kind: Kind) -> Result<()> {
     assert_eq!(Vec::from_iter(failures.keys()), [&nodes[1].id], "{failures:?}");
     assert_eq!(rig.head.hosts().await?, [&*reserved]);
     assert_eq!(rig.head.run("qconf -ss | xargs").await?.trim(), format!("head {reserved}"));
+    Ok(())
+}
+
+on!(an_upgrade_moves_busy_hosts_to_the_group_that_picks_a_pool: grid_engine = GridEngine);
+async fn an_upgrade_moves_busy_hosts_to_the_group_that_picks_a_pool(kind: Kind) -> Result<()> {
+    let rig = Rig::start(kind, POOLS).await?;
+    let node = join_node(&rig, "cpu").await?;
+    // Release 0.1.0 had one group for a pool, and one placeholder with no values.
+    let released = "for pool in @headcount-local.{cpu,gpu}; do
+            hosts=$(qconf -shgrp_resolved $pool | xargs -n 1 | grep -v '^headcount-.*-' | xargs)
+            printf 'group_name %s\nhostlist %s\n' $pool \"$hosts\" >object
+            qconf -Mhgrp object; qconf -dhgrp ${pool/./_}
+        done
+        qconf -de $(qconf -sel | grep '^headcount-.*-' | xargs | tr ' ' ,)
+        qconf -rattr exechost complex_values NONE $(qconf -sel | grep ^headcount-)";
+    rig.head.run(&format!("{released}\n{QSUB} 'touch started; sleep 600'")).await?;
+    wait_for("the job", 120, async || rig.head.work.join("started").exists().then_some(())).await?;
+    let before = rig.scheduler.observe(&node).await?;
+
+    rig.scheduler.prepare(&rig.pools).await?;
+    assert_eq!(rig.scheduler.observe(&node).await?, before);
+    for (group, is_picked) in [("_cpu", true), ("_gpu", false), (".cpu", true)] {
+        let verify = format!("{QSUB} -w p -q batch@@headcount-local{group} true 2>&1 || true");
+        assert_eq!(rig.head.run(&verify).await?.contains("found suitable"), is_picked, "{group}");
+    }
     Ok(())
 }
 

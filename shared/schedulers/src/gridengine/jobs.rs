@@ -34,8 +34,11 @@ impl GridEngine {
         // `-r` adds each job's requests, and `-ext` its project. `-s prs` lists running and
         // suspended jobs as well as pending ones, because they count against the limits.
         let command = ["qstat", "-u", "*", "-xml", "-r", "-ext", "-s", "prs"];
-        let listing = qstat::parse(&self.shell.run(&command).await?)?;
+        let mut listing = qstat::parse(&self.shell.run(&command).await?)?;
         let lookups = &self.look_up(&listing, hosts).await?;
+        for row in &mut listing.waiting {
+            row.checkpoint = lookups.details.get(&row.id).and_then(|it| it.checkpoint.clone());
+        }
         let mut jobs = classify(&listing, Cell { complexes, hosts, lookups }, asked);
         let mut waiting = listing.waiting.iter().filter(|row| row.is_waiting());
         if let Some(row) = waiting.find(|row| !asked_copies(asked, row).is_empty())

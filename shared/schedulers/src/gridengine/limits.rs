@@ -133,7 +133,7 @@ impl Subject for Assignment<'_> {
     fn is(&self, scope: Scope, item: &str) -> bool {
         match (scope, item.strip_prefix('@')) {
             (Scope::Users, Some(list)) => self.lookups.is_on_list(&self.row.owner, list),
-            (Scope::Hosts, Some(_)) => self.lookups.is_in_group(self.host, item),
+            (Scope::Hosts, Some(_)) => self.lookups.host_groups.is_matched(item, self.host),
             (Scope::Hosts, None) => pattern::matches_host(item, self.host_name),
             _ => self.name(scope).is_some_and(|name| pattern::matches(item, name)),
         }

@@ -1,10 +1,10 @@
 //! Fetches the facts about waiting jobs that `qstat`'s listing leaves out, and the settings that
 //! they are held to. It takes the listing and the hosts, and returns [`Lookups`].
 //!
-//! It runs on every pass that finds a waiting job, so no command is run for each job. There is one
-//! for each kind of fact, and one more for each host group that a job or a quota names.
+//! It runs on every pass that finds a waiting job, so no command is run for each job. There are one
+//! or two for each kind of fact.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use headcount_core::{
     ports::{PoolShapes, Unknown},
@@ -13,6 +13,7 @@ use headcount_core::{
 
 use super::{
     GridEngine,
+    groups::HostGroups,
     hosts::Hosts,
     objects::Object,
     pattern,
@@ -40,8 +41,8 @@ pub(super) struct Lookups {
     pub(super) cluster: Object,
     pub(super) scheduler: Object,
     pub(super) global: Object,
-    /// The short names of the hosts in each host group that is named, however deeply.
-    host_groups: HashMap<String, HashSet<String>>,
+    /// They are fetched only if a job or a quota names one.
+    pub(super) host_groups: HostGroups,
     /// Lists of users, which Grid Engine calls *access lists*.
     access_lists: Vec<Object>,
     /// Each user's primary Unix group, if any access list names a group.
@@ -70,12 +71,6 @@ impl Target {
 }
 
 impl Lookups {
-    /// Whether the host is in a group that `groups` matches.
-    pub(super) fn is_in_group(&self, host: &str, groups: &str) -> bool {
-        let mut groups = self.host_groups.iter().filter(|(name, _)| pattern::matches(groups, name));
-        groups.any(|(_, hosts)| hosts.contains(short_hostname(host)))
-    }
-
     /// Whether the user is on an access list that `lists` matches.
     pub(super) fn is_on_list(&self, user: &str, lists: &str) -> bool {
         let group = self.unix_groups.get(user).map(String::as_str);
@@ -126,8 +121,15 @@ impl GridEngine {
         let names_lists = queues.chain(&environments).chain([&global]).any(is_guarded)
             || quotas.iter().any(|set| set.groups(Scope::Users).next().is_some());
         let access_lists = if names_lists { self.show_all("-sul", "-su").await? } else { vec![] };
+        let names_groups =
+            waiting.iter().flat_map(|row| row.named_queues()).any(|it| it.contains("@@"))
+                || quotas.iter().any(|set| set.groups(Scope::Hosts).next().is_some());
         Ok(Lookups {
-            host_groups: self.host_groups(&waiting, &quotas).await?,
+            host_groups: if names_groups {
+                self.host_groups().await?
+            } else {
+                HostGroups::default()
+            },
             unix_groups: self.unix_groups(listing, &access_lists).await?,
             early,
             details,
@@ -151,9 +153,11 @@ impl GridEngine {
         waiting: &[&Row],
         hosts: &Hosts,
     ) -> Result<HashMap<String, Details>, Unknown> {
-        let has_reservation = hosts.all.iter().any(|host| host.reserved_slots() > 0);
-        // Any job may be bound to a reservation, but it takes too long to ask about all of them.
-        let first = waiting.iter().take(if has_reservation { MAX_JOBS } else { 0 });
+        // Any job may name a reservation or a way of checkpointing, if there is one to name. But it
+        // takes too long to ask about all jobs.
+        let may_have_any = hosts.all.iter().any(|host| host.reserved_slots() > 0)
+            || !self.qconf_list(&["-sckptl"]).await?.is_empty();
+        let first = waiting.iter().take(if may_have_any { MAX_JOBS } else { 0 });
         let arrays = waiting.iter().filter(|row| row.tasks.is_some());
         let jobs: BTreeSet<_> = first.chain(arrays).map(|row| &row.id).collect();
         let mut details = HashMap::new();
@@ -170,7 +174,7 @@ impl GridEngine {
     async fn targets(&self, hosts: &Hosts) -> Result<Vec<Target>, Unknown> {
         let pools = crate::support::lock(&self.pools).clone();
         let by_placeholder: HashMap<_, _> =
-            pools.iter().map(|it| (Self::placeholder_name(&self.host_group(&it.id)), it)).collect();
+            pools.iter().map(|it| (self.placeholder_name(&it.id), it)).collect();
         let mut chosen = BTreeMap::new();
         for host in &hosts.all {
             let pool = by_placeholder.get(short_hostname(&host.name)).copied();
@@ -190,26 +194,6 @@ impl GridEngine {
             Some(Target { pool: pool.cloned(), queue, is_off: host.is_off_by_calendar(name) })
         });
         Ok(targets.collect())
-    }
-
-    async fn host_groups(
-        &self,
-        waiting: &[&Row],
-        quotas: &[QuotaSet],
-    ) -> Result<HashMap<String, HashSet<String>>, Unknown> {
-        let places = waiting.iter().flat_map(|row| row.named_queues());
-        let asked = places.filter_map(|it| Some(it.split_once('@')?.1));
-        let asked = asked.chain(quotas.iter().flat_map(|set| set.groups(Scope::Hosts)));
-        let asked: BTreeSet<_> = asked.filter(|it| it.starts_with('@')).collect();
-        let known = if asked.is_empty() { vec![] } else { self.qconf_list(&["-shgrpl"]).await? };
-        let mut groups = HashMap::new();
-        for group in known {
-            if asked.iter().any(|it| pattern::matches(it, &group)) {
-                let hosts = self.qconf_list(&["-shgrp_resolved", &group]).await?;
-                groups.insert(group, hosts.iter().map(|it| short_hostname(it).into()).collect());
-            }
-        }
-        Ok(groups)
     }
 
     async fn unix_groups(

@@ -54,7 +54,7 @@ impl<'a> Cell<'a> {
             let (queues, hosts) = place.split_once('@').unwrap_or((place, "*"));
             pattern::matches(queues, queue)
                 && if hosts.starts_with('@') {
-                    self.lookups.is_in_group(host, hosts)
+                    self.lookups.host_groups.is_meant(hosts, host)
                 } else {
                     pattern::matches_host(hosts, name)
                 }
@@ -123,12 +123,14 @@ impl<'a> Cell<'a> {
             !has("xprojects") && (object.get("projects").is_none() || has("projects"))
         };
         let levels = [queue, &self.lookups.global];
+        let checkpoint = row.checkpoint.as_deref();
         let checks = [
             ("calendar", !target.is_off),
             ("access lists", levels.iter().all(|it| self.lookups.has_access(&row.owner, it))),
             ("projects", levels.into_iter().all(takes_project)),
             ("pe_list", layout.environment.is_none_or(|name| lists("pe_list", name))),
-            ("qtype", layout.environment.is_some() || lists("qtype", "BATCH")),
+            ("ckpt_list", checkpoint.is_none_or(|name| lists("ckpt_list", name))),
+            ("qtype", layout.environment.or(checkpoint).is_some() || lists("qtype", "BATCH")),
         ];
         checks.into_iter().find(|(_, passes)| !passes).map_or(Ok(()), |(key, _)| Err(key))
     }
@@ -154,6 +156,8 @@ impl<'a> Cell<'a> {
             return Err(format!("its queue's {name}"));
         }
         let is_offered = match complex.meaning {
+            // Our hosts have a feature as true, or not at all.
+            Meaning::Feature if pool_has_it => complexes::is_true(request),
             _ if is_defined || limit.is_some() || target.pool.is_none() => true,
             Meaning::Feature if !complexes::is_true(request) => false,
             Meaning::Feature | Meaning::Counted | Meaning::Gpus => !self.is_of_a_queue(name),

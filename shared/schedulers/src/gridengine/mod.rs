@@ -26,6 +26,7 @@
 //! the host, and having that complex is what marks a host as ours.
 
 mod complexes;
+mod groups;
 mod hosts;
 mod jobs;
 mod layout;
@@ -52,7 +53,7 @@ use headcount_core::{
     config,
     model::{HeadInfo, JobPart},
     ports::{Failures, Member, PoolShapes, Scheduler, Unknown, Verb, VerbError, View},
-    units::{ClusterName, PoolId},
+    units::ClusterName,
 };
 use tokio::sync::Mutex;
 
@@ -65,17 +66,12 @@ use crate::{
 /// The adapter for `scheduler: {kind: gridengine}`.
 pub(crate) struct GridEngine {
     shell: Shell,
-    /// What our host groups' names start with: `@headcount-CLUSTER.`.
+    /// What our host groups' names start with: `@headcount-CLUSTER`.
     group_prefix: String,
     /// The name of the complex that holds a host's instance id. A host without it is never changed.
     id_complex: String,
-    /// A file in the cell's folder that lists the names which we have added to the head's
-    /// `/etc/hosts`. A booting node that mounts the folder watches it for its own name.
-    names_file: String,
-    /// The file in the cell's folder that holds qmaster's host name.
-    qmaster_file: String,
-    /// The file in the cell's folder that holds every job's default options.
-    defaults_file: String,
+    /// The cell's `common` folder, which nodes may mount.
+    common_folder: String,
     /// The pools, as the agent last noted them.
     pools: std::sync::Mutex<Vec<PoolShapes>>,
     /// Held by each command that changes a queue. Reopening a host reads the whole queue and
@@ -96,14 +92,11 @@ impl GridEngine {
             .with("SGE_CELL", &settings.cell)
             .with("SGE_SINGLE_LINE", "1");
         let name = cluster.qualified();
-        let names_file = format!("{}/{}/common/headcount-hosts", settings.root, settings.cell);
         Self {
             shell,
-            group_prefix: format!("@{name}."),
+            group_prefix: format!("@{name}"),
             id_complex: name.replace('-', "_"),
-            names_file,
-            qmaster_file: format!("{}/{}/common/act_qmaster", settings.root, settings.cell),
-            defaults_file: format!("{}/{}/common/sge_request", settings.root, settings.cell),
+            common_folder: format!("{}/{}/common", settings.root, settings.cell),
             pools: std::sync::Mutex::default(),
             queue_edits: Mutex::default(),
             complex_edits: Mutex::default(),
@@ -111,9 +104,9 @@ impl GridEngine {
         }
     }
 
-    /// The name of the host group that holds a pool's hosts.
-    fn host_group(&self, pool: &PoolId) -> String {
-        format!("{}{pool}", self.group_prefix)
+    /// The path of a file in the cell's `common` folder.
+    fn cell_file(&self, name: &str) -> String {
+        format!("{}/{name}", self.common_folder)
     }
 }
 
@@ -147,11 +140,12 @@ impl Scheduler for GridEngine {
     }
 
     async fn describe_head(&self, _pools: &[PoolShapes]) -> Result<HeadInfo, Unknown> {
-        let hostname = plain_word(&self.shell.run(&["cat", &self.qmaster_file]).await?);
+        let hostname = plain_word(&self.shell.run(&["cat", &self.cell_file("act_qmaster")]).await?);
         let mut settings = settings::check(&self.qconf(&["-ssconf"]).await?);
         // A cell need not have this file.
-        let defaults = self.shell.run_allowing(&["cat", &self.defaults_file], 1).await?;
-        settings.extend(settings::check_defaults(&defaults, &self.defaults_file));
+        let file = self.cell_file("sge_request");
+        let defaults = self.shell.run_allowing(&["cat", &file], 1).await?;
+        settings.extend(settings::check_defaults(&defaults, &file));
         Ok(HeadInfo { hostname, settings, ..HeadInfo::default() })
     }
 }

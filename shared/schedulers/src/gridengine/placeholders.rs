@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use headcount_core::{
     ports::{PoolShapes, Unknown},
-    units::{Amount, Digest, Resources, join},
+    units::{Amount, Digest, PoolId, Resources, join},
 };
 
 use super::{GridEngine, complexes::Complexes, objects::Object, setup::CLOSED_CALENDAR};
@@ -19,27 +19,28 @@ use crate::support::short_hostname;
 const MAX_OF_A_SIZE: u32 = 32;
 
 impl GridEngine {
-    /// The name of a group's first placeholder. The others add a number to it.
-    pub(super) fn placeholder_name(group: &str) -> String {
-        format!("headcount-{:.8}", Digest::of(&group))
+    /// The name of a pool's first placeholder. The others add a number to it.
+    pub(super) fn placeholder_name(&self, pool: &PoolId) -> String {
+        format!("headcount-{:.8}", Digest::of(&self.queue_group(pool)))
     }
 
-    /// Makes a host group with its first placeholder.
-    pub(super) async fn add_host_group(&self, group: &str) -> Result<(), Unknown> {
-        let name = Self::placeholder_name(group);
+    /// Makes that name resolve, and returns it.
+    pub(super) async fn resolve_first_placeholder(&self, pool: &PoolId) -> Result<String, Unknown> {
+        let name = self.placeholder_name(pool);
         self.ensure_resolves(&[(loopback_address(&name), name.clone())]).await?;
-        self.qconf_from_file("-Ahgrp", &format!("group_name {group}\nhostlist {name}\n")).await
+        Ok(name)
     }
 
     /// Makes the group's placeholders those of `pool`. A group whose pool has gone keeps the first.
     pub(super) async fn sync_placeholders(
         &self,
+        id: &PoolId,
         group: &Object,
         pool: Option<&PoolShapes>,
         complexes: &Complexes,
     ) -> Result<(), Unknown> {
         let group_name = group.name("group_name");
-        let first = Self::placeholder_name(group_name);
+        let first = self.placeholder_name(id);
         let sized = pool.map(|pool| sized(&first, pool, complexes)).unwrap_or_default();
         let listed = group.list("hostlist").map(short_hostname);
         let listed: BTreeSet<_> =

@@ -50,6 +50,9 @@ pub(super) struct Row {
     pub(super) requested_pe: Option<Named>,
     /// The parallel environment that it has started in.
     pub(super) granted_pe: Option<Named>,
+    /// Its way of checkpointing (`-ckpt`), which is copied from its [`Details`].
+    #[serde(skip)]
+    pub(super) checkpoint: Option<String>,
     /// The complexes that it must have (`-l`). Soft requests are only wishes, and are not read.
     #[serde(default)]
     pub(super) hard_request: Vec<Named>,
@@ -69,6 +72,7 @@ pub(super) struct Details {
     pub(super) throttle: Option<u32>,
     /// Whether it runs only in an advance reservation (`-ar`).
     pub(super) has_reservation: bool,
+    pub(super) checkpoint: Option<String>,
 }
 
 /// An XML element with a `name` attribute and a text.
@@ -99,7 +103,14 @@ impl Row {
     /// All that decides where it can run. Many jobs are alike in this.
     pub(super) fn requests(&self) -> impl Hash + Eq {
         let queues = (&self.hard_req_queue, &self.master_hard_req_queue);
-        (&self.owner, &self.project, &self.requested_pe, &self.hard_request, queues)
+        (
+            &self.owner,
+            &self.project,
+            &self.requested_pe,
+            &self.checkpoint,
+            &self.hard_request,
+            queues,
+        )
     }
 
     /// The value that it asks for of this complex, if it asks.
@@ -143,6 +154,8 @@ pub(super) fn parse_details(text: &str) -> HashMap<String, Details> {
             all.entry(job.to_owned()).or_default().throttle = Some(most);
         } else if number("<JB_ar>").is_some() {
             all.entry(job.to_owned()).or_default().has_reservation = true;
+        } else if let Some(name) = value("<JB_checkpoint_name>").filter(|it| !it.is_empty()) {
+            all.entry(job.to_owned()).or_default().checkpoint = Some(name.to_owned());
         }
     }
     all

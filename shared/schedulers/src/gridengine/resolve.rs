@@ -29,13 +29,14 @@ impl GridEngine {
         let lines: Vec<_> =
             missing.map(|(address, name)| format!("{address} {name} # headcount\n")).collect();
         if !lines.is_empty() {
+            let names_file = self.cell_file("headcount-hosts");
             let append = async |file| {
                 self.shell.run_with_input(&["tee", "-a", file], lines.concat().as_bytes()).await
             };
             append("/etc/hosts").await?;
             // qmaster remembers a failed look-up for minutes, so a booting node waits up to a
             // minute to see its name here before it calls. A failure to write only costs that wait.
-            let _ = append(&self.names_file).await;
+            let _ = append(&names_file).await;
         }
         Ok(())
     }

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 
 use headcount_core::{
     ports::{PoolShapes, Unknown},
-    units::{Resources, join},
+    units::{PoolId, Resources, join},
 };
 
-use super::{GridEngine, complexes::Meaning};
+use super::{GridEngine, complexes::Meaning, objects::Object};
 
 /// The name of a calendar that is always off, with which we close hosts. The usual way, `qmod -d`,
 /// doesn't record who used it, so we could not tell our own close from an admin's hold.
@@ -30,17 +30,18 @@ impl GridEngine {
         let sizes: Vec<_> = pools.iter().flat_map(|pool| &pool.sizes).collect();
         self.add_complexes(&features, &sizes).await?;
 
-        let groups = self.qconf_list(&["-shgrpl"]).await?;
+        let groups = self.show_all("-shgrpl", "-shgrp").await?;
         let mut result = Ok(());
         for pool in pools {
             result = result.and(self.set_up_pool(pool, &groups).await);
         }
         let complexes = self.complexes().await?;
-        let mut ours = self.qconf_list(&["-shgrpl"]).await?;
-        ours.retain(|name| name.starts_with(&self.group_prefix));
-        for group in self.show("-shgrp", &ours).await? {
-            let pool = pools.iter().find(|it| self.host_group(&it.id) == group.name("group_name"));
-            result = result.and(self.sync_placeholders(&group, pool, &complexes).await);
+        for group in self.show_all("-shgrpl", "-shgrp").await? {
+            let name = group.name("group_name").strip_prefix(&self.group_prefix);
+            if let Some(id) = name.and_then(|rest| rest.strip_prefix('_')).map(PoolId::from) {
+                let pool = pools.iter().find(|pool| pool.id == id);
+                result = result.and(self.sync_placeholders(&id, &group, pool, &complexes).await);
+            }
         }
         result
     }
@@ -78,12 +79,10 @@ impl GridEngine {
         self.qconf_from_file("-Mc", &format!("{}{}", complexes.text, join(lines, ""))).await
     }
 
-    /// Makes the pool's host group, unless it is among `groups`, and adds it to the pool's queues.
-    async fn set_up_pool(&self, pool: &PoolShapes, groups: &[String]) -> Result<(), Unknown> {
-        let group = self.host_group(&pool.id);
-        if !groups.contains(&group) {
-            self.add_host_group(&group).await?;
-        }
+    /// Makes the pool's host groups, unless they are among `groups`, and adds it to its queues.
+    async fn set_up_pool(&self, pool: &PoolShapes, groups: &[Object]) -> Result<(), Unknown> {
+        self.set_up_groups(&pool.id, groups).await?;
+        let group = self.queue_group(&pool.id);
         // Each host's definition limits its own slots. The queue has a limit too, which only needs
         // to be high enough for the pool's largest size.
         let Some(slots) = pool.sizes.iter().map(|size| size.cpus.floor()).max() else {

@@ -19,10 +19,10 @@ struct GridEngine;
 
 /// What every site has, so that any request can name it, and the functions that settings use.
 const COMMON: &str = r#"
-small=@headcount-local.small big=@headcount-local.big
+small=@headcount-local_small big=@headcount-local_big
 complex() { { qconf -sc | grep -v "^$1 "; echo "$*"; } >object; qconf -Mc object; }
 quota() { { printf '{\nname %s\nenabled TRUE\n' "$1"; shift; printf 'limit %s\n' "$@"; echo '}'; } >object; qconf -Arqs object; }
-queue() { qconf -mattr queue "$2" "$3" "$1"; }
+queue() { qconf -mattr queue "$2" "$3" ${1//,/ }; }
 complex exclusive excl BOOL EXCL YES YES 0 1000
 complex solver solver INT '<=' YES YES 0 0
 complex scratch scratch MEMORY '<=' YES YES 0 0
@@ -81,7 +81,7 @@ const SETTINGS: &[&[&str]] = &[
     ],
     &[
         "qconf -mattr pe slots 4 smp fill",
-        "qconf -mattr pe xuser_lists staff robin",
+        "qconf -rattr pe xuser_lists staff robin",
         "qconf -mattr pe allocation_rule 2 four",
         "qconf -mattr pe urgency_slots max fill robin",
     ],
@@ -92,6 +92,7 @@ const SETTINGS: &[&[&str]] = &[
         "quota a 'queues batch hosts {*} to slots=2'",
         "quota a \"hosts $small to slots=0\"",
         "quota a 'hosts @cpus to slots=3'",
+        "quota a 'hosts @headcount-local.small to slots=1'",
     ],
     &[
         "quota b 'users {*} to slots=6'",
@@ -111,11 +112,12 @@ const OPTIONS: &[&[&str]] = &[
         "-q long",
         "-q 'b*,l*'",
         "-q '*@@cpus'",
-        "-q long@@headcount-local.big",
-        "-q '*@@*.gpu'",
+        "-q long@@headcount-local_big",
+        "-q batch@@headcount-local.big",
+        "-q '*@@*_gpu'",
         "-q 'batch@ip-*'",
         "-l q='!batch'",
-        "-masterq '*@@headcount-local.big'",
+        "-masterq '*@@headcount-local_big'",
         "-soft -q long -l gpu=1 -hard",
     ],
     &["-l h_rt=600", "-l h_rt=0:45:00", "-l h_rt=8:00:00", "-l h_rt=24::", "-l s_rt=1:00:00"],
@@ -185,10 +187,23 @@ impl Oracle for GridEngine {
 
     fn listed(
         _site: &str,
-        _request: &str,
+        request: &str,
         _bought: &Purchase,
-        _disagreement: &Disagreement,
+        disagreement: &Disagreement,
     ) -> Option<&'static str> {
-        None
+        match disagreement {
+            Disagreement::RefusedOnlyAtZero | Disagreement::RefusedInsteadOfWaiting
+                if request.contains("ip-*") =>
+            {
+                Some("no placeholder has such a name")
+            }
+            Disagreement::StartsOn(machines) if machines.len() > 1 => {
+                Some("needs the machines of several pools together")
+            }
+            Disagreement::StartsOn(_) if request.contains("@headcount-local.") => {
+                Some("takes the dot for the start of a domain")
+            }
+            _ => None,
+        }
     }
 }
