@@ -115,6 +115,12 @@ async fn the_sites_limits_bound_the_demand(kind: Kind) -> Result<()> {
         [("headcount-closed", "1 blocked: its queue's calendar"), ("NONE", "1 of cpus=1 in batch")];
     check(&rig, &format!("{calendar}; {QSUB} -q batch true"), "qdel -u root", &calendars).await?;
 
+    // A job that fits no pool takes none of the quota that the next needs.
+    let behind =
+        [("", "1 of cpus=1 memory_mib=921600; 3 of cpus=1; 1 blocked: the resource quota few")];
+    let submit = format!("{QSUB} -P few -l mem_free=900G true; {QSUB} -P few -t 1-4 true");
+    check(&rig, &submit, "qdel -u root", &behind).await?;
+
     // One slot on each host means a machine for each task.
     rig.head.run(&format!("{QSUB} -P solo -t 1-3 true")).await?;
     let launches = rig.launches_for(&rig.scheduler.observe(&[]).await?);
@@ -238,7 +244,10 @@ async fn a_job_that_was_sent_to_a_dead_host_is_queued_again(kind: Kind) -> Resul
     cluster.until_ready(1).await?;
     let head = cluster.head.clone();
     head.run(&format!("{QSUB} -r n 'echo >>started; sleep 600'")).await?;
+    let second_time = "'echo >>rerun; [ $RESTARTED = 1 ] || sleep 600'";
+    head.run(&format!("{QSUB} -r y {second_time}")).await?;
     cluster.until_lines("started", 1).await?;
+    cluster.until_lines("rerun", 1).await?;
 
     // With the agent away, nobody tells Grid Engine of the death.
     cluster.end_agent().await?;
@@ -248,17 +257,17 @@ async fn a_job_that_was_sent_to_a_dead_host_is_queued_again(kind: Kind) -> Resul
         head.run(&format!("timeout 2 bash -c ': </dev/tcp/{address}/6445'")).await.is_err()
     };
     cluster.until("the machine to die", is_dead).await?;
-    head.run(&format!("{QSUB} -r n -t 1-2 'echo >>finished'")).await?;
+    head.run(&format!("for _ in 1 2; do {QSUB} -r n 'echo >>finished'; done")).await?;
     let are_sent = async || head.run("[ $(qstat | grep -c ' t ') = 2 ]").await.is_ok();
-    cluster.until("the tasks to be sent", are_sent).await?;
+    cluster.until("the jobs to be sent", are_sent).await?;
 
     cluster.start_agent()?;
     cluster.until_lines("finished", 2).await?;
-    // The job that had started allows no rerun, and gets none.
+    // Of the jobs that had started, only the one that allows a rerun gets one.
     cluster
         .until("no job", async || head.run("qstat").await.is_ok_and(|it| it.trim().is_empty()))
         .await?;
-    assert_eq!(head.lines("started").len(), 1);
+    assert_eq!((head.lines("started").len(), head.lines("rerun").len()), (1, 2));
     Ok(())
 }
 

@@ -70,6 +70,7 @@ impl JobPart {
 /// Where a job stands in the scheduler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a box would change a released field")]
 pub enum JobState {
     /// It has started.
     Running {

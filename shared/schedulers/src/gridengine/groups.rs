@@ -5,10 +5,9 @@
 //! and settings may name. But in a request or a quota, Grid Engine takes the dot for the start of a
 //! domain, and by default ignores the rest. There, that name stands for every pool.
 
-use headcount_core::{
-    ports::Unknown,
-    units::{PoolId, join},
-};
+use std::collections::HashSet;
+
+use headcount_core::{ports::Unknown, units::PoolId};
 
 use super::{GridEngine, objects::Object, pattern};
 use crate::support::short_hostname;
@@ -19,9 +18,29 @@ const MAX_DEPTH: u32 = 16;
 /// All of the cluster's host groups.
 #[derive(Default)]
 pub(super) struct HostGroups {
-    all: Vec<Object>,
+    all: Vec<Group>,
     /// Whether the cell compares names without their domains, by its setting `ignore_fqdn`.
     ignores_domains: bool,
+}
+
+struct Group {
+    /// Its name, without the `@`.
+    name: String,
+    /// The short names of the hosts that it lists, and the groups that it lists.
+    hosts: HashSet<String>,
+    groups: Vec<String>,
+}
+
+impl Group {
+    fn of(object: &Object) -> Self {
+        let (groups, hosts): (Vec<_>, Vec<_>) =
+            object.list("hostlist").partition(|it| it.starts_with('@'));
+        Self {
+            name: object.name("group_name").trim_start_matches('@').to_owned(),
+            hosts: hosts.into_iter().map(|it| short_hostname(it).to_owned()).collect(),
+            groups: groups.into_iter().map(str::to_owned).collect(),
+        }
+    }
 }
 
 impl HostGroups {
@@ -37,14 +56,11 @@ impl HostGroups {
     }
 
     fn has(&self, groups: &str, host: &str, compared: fn(&str) -> &str, depth: u32) -> bool {
-        let is_named = |group: &&Object| {
-            let name = group.name("group_name").trim_start_matches('@');
-            pattern::matches(compared(groups.trim_start_matches('@')), compared(name))
-        };
-        let mut entries = self.all.iter().filter(is_named).flat_map(|it| it.list("hostlist"));
-        entries.any(|entry| match entry.starts_with('@') {
-            true => depth > 0 && self.has(entry, host, compared, depth - 1),
-            false => short_hostname(entry) == short_hostname(host),
+        let groups = compared(groups.trim_start_matches('@'));
+        self.all.iter().filter(|it| pattern::matches(groups, compared(&it.name))).any(|group| {
+            group.hosts.contains(short_hostname(host))
+                || depth > 0
+                    && group.groups.iter().any(|it| self.has(it, host, compared, depth - 1))
         })
     }
 }
@@ -61,7 +77,7 @@ impl GridEngine {
     }
 
     pub(super) async fn host_groups(&self) -> Result<HostGroups, Unknown> {
-        let all = self.show_all("-shgrpl", "-shgrp").await?;
+        let all = self.show_all("-shgrpl", "-shgrp").await?.iter().map(Group::of).collect();
         let bootstrap = self.shell.run(&["cat", &self.cell_file("bootstrap")]).await?;
         let setting = bootstrap.lines().find_map(|line| line.strip_prefix("ignore_fqdn"));
         let ignores_domains = setting.is_none_or(|it| !it.trim().eq_ignore_ascii_case("false"));
@@ -95,7 +111,9 @@ impl GridEngine {
         let (listed, first) = (listed.unwrap_or_default(), self.placeholder_name(pool));
         old.retain(|it| *it != inner && short_hostname(it) != first && !listed.contains(it));
         if !old.is_empty() {
-            self.qconf(&["-aattr", "hostgroup", "hostlist", &join(old, " "), &inner]).await?;
+            // That release didn't make them submit hosts.
+            self.shell.run_allowing(&["qconf", "-as", &old.join(",")], 1).await?;
+            self.qconf(&["-aattr", "hostgroup", "hostlist", &old.join(" "), &inner]).await?;
         }
         self.qconf_from_file("-Mhgrp", &definition(&outer, &inner)).await
     }

@@ -240,13 +240,15 @@ impl ExecHost {
         self.job.iter().map(Entry::job_id)
     }
 
-    /// Those of its jobs that were sent to their hosts (`t`), and have neither started nor been
-    /// deleted (`d`).
-    pub(super) fn unstarted_jobs(&self) -> impl Iterator<Item = String> {
-        let is_unstarted = |state: &str| state.contains('t') && !state.contains('d');
+    /// Those of its jobs that have started, or else those that have only been sent here (`t`). One
+    /// that its owner has deleted (`d`) counts as started, so that it isn't queued again.
+    pub(super) fn jobs_that(&self, have_started: bool) -> impl Iterator<Item = String> {
+        let is_sent = |state: &str| state.contains('t') && !state.contains('d');
         let jobs = self.job.iter();
-        jobs.filter(move |job| value_of(&job.values, "job_state").is_some_and(is_unstarted))
-            .map(Entry::job_id)
+        jobs.filter(move |it| {
+            value_of(&it.values, "job_state").is_some_and(is_sent) != have_started
+        })
+        .map(Entry::job_id)
     }
 
     /// Whether any job is listed on it or holds one of its slots.
@@ -269,10 +271,13 @@ impl ExecHost {
         self.id.is_none() && self.state() == HostState::Open && self.is_responding()
     }
 
-    /// Whether a calendar has disabled (`D`) or suspended (`C`) this queue here.
-    pub(super) fn is_off_by_calendar(&self, queue: &str) -> bool {
-        let mut flags = self.queues().zip(self.flags());
-        flags.any(|(name, flags)| name == queue && flags.contains(['D', 'C']))
+    /// What keeps a queue from taking any job here: a calendar (`D`, `C`), or settings that
+    /// contradict each other (`c`).
+    pub(super) fn obstacle_in(&self, queue: &str) -> Option<&'static str> {
+        let (_, flags) = self.queues().zip(self.flags()).find(|(name, _)| *name == queue)?;
+        let obstacles =
+            [(flags.contains(['D', 'C']), "calendar"), (flags.contains('c'), "ambiguous settings")];
+        obstacles.into_iter().find_map(|(applies, name)| applies.then_some(name))
     }
 
     /// Whether Grid Engine has stopped using a queue instance (`E`), as after a failed prolog.

@@ -4,23 +4,20 @@
 
 use std::{cell::LazyCell, collections::HashMap, ops::Range};
 
-use headcount_core::{
-    model::{Job, JobState},
-    ports::Unknown,
-};
+use headcount_core::{model::JobState, ports::Unknown};
 
 use super::{
     GridEngine,
+    admission::{Alike, Copies},
     complexes::Complexes,
     hosts::Hosts,
     limits::{Assignment, Usage},
     matching::Cell,
     qstat::{self, BadRow, Listing, Row},
-    shape::Needs,
 };
 use crate::{
     asked_job::AskedJob,
-    waiting::{Limit, WaitingJobs, parse_task_ranges},
+    waiting::{WaitingJobs, parse_task_ranges},
 };
 
 impl GridEngine {
@@ -80,7 +77,7 @@ fn classify(listing: &Listing, cell: Cell<'_>, asked: AskedJob<'_>) -> WaitingJo
     }
     let most_tasks = lookups.cluster.get("max_aj_instances").and_then(|it| it.parse().ok());
     let most_tasks = most_tasks.filter(|most| *most > 0);
-    let mut needs_by_request = HashMap::new();
+    let mut by_request = HashMap::new();
     for row in &listing.waiting {
         let asked = asked_copies(asked, row);
         let (id, count) = match row.tasks.as_deref().and_then(parse_task_ranges) {
@@ -88,80 +85,29 @@ fn classify(listing: &Listing, cell: Cell<'_>, asked: AskedJob<'_>) -> WaitingJo
             None => (row.id.clone(), 1),
         };
         let details = lookups.details.get(&row.id);
-        let needs = match &row.state {
+        let alike = match &row.state {
             state if state.contains('E') => Err("an error"),
             _ if !row.is_waiting() => Err("a hold or a dependency"),
             _ if lookups.early.contains(&row.id) => Err("its begin time"),
             _ if details.is_some_and(|it| it.has_reservation) => Err("its advance reservation"),
             _ => {
-                let needs = needs_by_request.entry(row.requests());
-                needs.or_insert_with(|| cell.needs(row, &licences)).as_ref().map_err(String::as_str)
+                let alike = by_request.entry(row.requests());
+                let alike = alike.or_insert_with(|| cell.needs(row, &licences).map(Alike::new));
+                alike.as_mut().map_err(|reason| reason.as_str())
             }
         };
-        match needs {
-            Ok(needs) => {
+        match alike {
+            Ok(alike) => {
                 let started = started.entry(&row.id).or_default();
                 let most = details.and_then(|it| it.throttle).into_iter().chain(most_tasks).min();
                 let throttle = most.map_or(u32::MAX, |most: u32| most.saturating_sub(*started));
                 let copies = Copies { row, id, count, asked, throttle };
-                *started = started.saturating_add(copies.admit(cell, needs, &mut usage, &mut jobs));
+                *started = started.saturating_add(alike.admit(copies, cell, &mut usage, &mut jobs));
             }
             Err(reason) => jobs.block(reason, count, &asked),
         }
     }
     jobs
-}
-
-/// The copies of one job that a row lists as waiting.
-struct Copies<'a> {
-    row: &'a Row,
-    id: String,
-    count: u32,
-    /// The positions of those that were asked about.
-    asked: Range<u32>,
-    /// How many more its array's throttle lets start.
-    throttle: u32,
-}
-
-impl Copies<'_> {
-    /// Adds them to `jobs`, and returns how many are runnable. When one queue's or pool's quota
-    /// runs out, the remaining copies get a shape that keeps them to the others.
-    fn admit(
-        mut self,
-        cell: Cell<'_>,
-        needs: &Needs<'_>,
-        usage: &mut Usage,
-        jobs: &mut WaitingJobs,
-    ) -> u32 {
-        // Once the throttle or the licences have run out, the quotas no longer matter.
-        let (mut runnable, mut has_run_out) = (0, false);
-        while self.count > 0 {
-            let rooms = needs.matches.iter().map(|found| (found, usage.room(&found.charges)));
-            let (full, open): (Vec<_>, Vec<_>) =
-                rooms.partition(|(_, room)| room.as_ref().is_some_and(|it| it.most == 0));
-            if open.iter().all(|(found, _)| found.target.pool.is_none())
-                && let Some((_, Some(limit))) = full.first()
-            {
-                jobs.block(&limit.reason, self.count, &self.asked);
-                break;
-            }
-            let rooms = open.iter().filter_map(|(_, room)| Some(room.as_ref()?.most));
-            let count = if has_run_out { self.count } else { rooms.fold(self.count, u32::min) };
-            let open: Vec<_> = open.into_iter().map(|(found, _)| found).collect();
-            let job =
-                Job { id: self.id.clone(), count, shape: cell.shape_on(self.row, needs, &open) };
-            let throttle = Limit::of_array(self.throttle - runnable);
-            let admitted = jobs.admit(job, [throttle], &needs.licences, &self.asked);
-            // The scheduler chooses where they run, so they count against every quota on the way.
-            usage.take(open.iter().flat_map(|found| &found.charges), admitted);
-            runnable += admitted;
-            self.count -= count;
-            self.asked =
-                self.asked.start.saturating_sub(count)..self.asked.end.saturating_sub(count);
-            has_run_out = admitted < count;
-        }
-        runnable
-    }
 }
 
 /// Where a job stands that holds slots. Its row names only one host, so those of a parallel job

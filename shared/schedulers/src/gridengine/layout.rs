@@ -27,7 +27,7 @@ impl<'a> Layout<'a> {
         let known = lookups.environments.iter();
         for environment in known.filter(|it| pattern::matches(&asked.name, it.name("pe_name"))) {
             match Self::of(environment, &asked.value) {
-                _ if !lookups.has_access(&row.owner, environment) => {
+                _ if !lookups.access_lists.has_access(&row.owner, environment) => {
                     reason = "its parallel environment's access lists";
                 }
                 Some(layout) => layouts.push(layout),
@@ -50,6 +50,12 @@ impl<'a> Layout<'a> {
             }
         };
         Some(Self { environment: environment.get("pe_name"), ranks, slots_per_rank, spread })
+    }
+
+    /// Whether they differ only in their parallel environment.
+    pub(super) fn is_like(self, other: Self) -> bool {
+        (self.ranks, self.slots_per_rank, self.spread)
+            == (other.ranks, other.slots_per_rank, other.spread)
     }
 
     pub(super) fn slots(self) -> u32 {

@@ -28,7 +28,7 @@ pub(super) struct Assignment<'a> {
 }
 
 /// What one job takes of one limit.
-#[derive(Clone)]
+#[derive(PartialEq)]
 pub(super) struct Charge {
     /// Tells this limit from all others.
     key: String,
@@ -132,7 +132,9 @@ impl Subject for Assignment<'_> {
 
     fn is(&self, scope: Scope, item: &str) -> bool {
         match (scope, item.strip_prefix('@')) {
-            (Scope::Users, Some(list)) => self.lookups.is_on_list(&self.row.owner, list),
+            (Scope::Users, Some(list)) => {
+                self.lookups.access_lists.is_on_list(&self.row.owner, list)
+            }
             (Scope::Hosts, Some(_)) => self.lookups.host_groups.is_matched(item, self.host),
             (Scope::Hosts, None) => pattern::matches_host(item, self.host_name),
             _ => self.name(scope).is_some_and(|name| pattern::matches(item, name)),
@@ -141,10 +143,11 @@ impl Subject for Assignment<'_> {
 }
 
 impl Usage {
-    /// The tightest of these limits, in jobs.
-    pub(super) fn room(&self, charges: &[Charge]) -> Option<Limit> {
+    /// The tightest of these limits in jobs, after this usage and `more`.
+    pub(super) fn room(&self, more: &Self, charges: &[Charge]) -> Option<Limit> {
         let limits = charges.iter().map(|it| {
-            (times(it.limit - self.0.get(&it.key).unwrap_or(&0.0), it.amount), &it.reason)
+            let used: f64 = [self, more].iter().filter_map(|usage| usage.0.get(&it.key)).sum();
+            (times(it.limit - used, it.amount), &it.reason)
         });
         limits.min().map(|(most, reason)| Limit { most, reason: reason.clone() })
     }

@@ -13,10 +13,10 @@ use headcount_core::{
 
 use super::{
     GridEngine,
+    access::AccessLists,
     groups::HostGroups,
     hosts::Hosts,
     objects::Object,
-    pattern,
     qstat::{self, Details, Listing, Row},
     quotas::{QuotaSet, Scope},
 };
@@ -43,10 +43,8 @@ pub(super) struct Lookups {
     pub(super) global: Object,
     /// They are fetched only if a job or a quota names one.
     pub(super) host_groups: HostGroups,
-    /// Lists of users, which Grid Engine calls *access lists*.
-    access_lists: Vec<Object>,
-    /// Each user's primary Unix group, if any access list names a group.
-    unix_groups: HashMap<String, String>,
+    /// They are fetched only if a setting names one.
+    pub(super) access_lists: AccessLists,
 }
 
 /// One queue, as it is on the hosts of one pool or on the site's own hosts.
@@ -55,8 +53,8 @@ pub(super) struct Target {
     pub(super) pool: Option<PoolShapes>,
     /// The queue's settings there.
     pub(super) queue: Object,
-    /// Whether an admin's calendar has turned it off for now.
-    pub(super) is_off: bool,
+    /// What keeps it from taking any job for now, such as an admin's calendar.
+    pub(super) obstacle: Option<&'static str>,
 }
 
 impl Target {
@@ -67,22 +65,6 @@ impl Target {
     /// The host that the settings were read from. For a pool, that is a placeholder.
     pub(super) fn host(&self) -> &str {
         self.queue.name("hostname")
-    }
-}
-
-impl Lookups {
-    /// Whether the user is on an access list that `lists` matches.
-    pub(super) fn is_on_list(&self, user: &str, lists: &str) -> bool {
-        let group = self.unix_groups.get(user).map(String::as_str);
-        let lists = self.access_lists.iter().filter(|it| pattern::matches(lists, it.name("name")));
-        let mut entries = lists.flat_map(|list| list.list("entries"));
-        entries.any(|entry| entry.strip_prefix('@').map_or(entry == user, |it| Some(it) == group))
-    }
-
-    /// Whether the access lists of a queue, a host or a parallel environment let the user in.
-    pub(super) fn has_access(&self, user: &str, object: &Object) -> bool {
-        let is_on = |key| object.list(key).any(|list| self.is_on_list(user, list));
-        !is_on("xuser_lists") && (object.get("user_lists").is_none() || is_on("user_lists"))
     }
 }
 
@@ -120,7 +102,8 @@ impl GridEngine {
         let queues = targets.iter().map(|it| &it.queue);
         let names_lists = queues.chain(&environments).chain([&global]).any(is_guarded)
             || quotas.iter().any(|set| set.groups(Scope::Users).next().is_some());
-        let access_lists = if names_lists { self.show_all("-sul", "-su").await? } else { vec![] };
+        let access_lists =
+            if names_lists { self.access_lists(listing).await? } else { AccessLists::default() };
         let names_groups =
             waiting.iter().flat_map(|row| row.named_queues()).any(|it| it.contains("@@"))
                 || quotas.iter().any(|set| set.groups(Scope::Hosts).next().is_some());
@@ -130,7 +113,6 @@ impl GridEngine {
             } else {
                 HostGroups::default()
             },
-            unix_groups: self.unix_groups(listing, &access_lists).await?,
             early,
             details,
             targets,
@@ -191,36 +173,8 @@ impl GridEngine {
         let targets = chosen.into_iter().filter_map(|((_, name), (pool, host))| {
             let is_it = |it: &Object| it.name("qname") == name && it.name("hostname") == host.name;
             let queue = queues.swap_remove(queues.iter().position(is_it)?);
-            Some(Target { pool: pool.cloned(), queue, is_off: host.is_off_by_calendar(name) })
+            Some(Target { pool: pool.cloned(), queue, obstacle: host.obstacle_in(name) })
         });
         Ok(targets.collect())
-    }
-
-    async fn unix_groups(
-        &self,
-        listing: &Listing,
-        access_lists: &[Object],
-    ) -> Result<HashMap<String, String>, Unknown> {
-        let entries = access_lists.iter().flat_map(|list| list.list("entries"));
-        let groups: Vec<_> = entries.filter_map(|entry| entry.strip_prefix('@')).collect();
-        if groups.is_empty() {
-            return Ok(HashMap::new());
-        }
-        let users: BTreeSet<_> =
-            listing.waiting.iter().chain(&listing.started).map(|row| row.owner.as_str()).collect();
-        // Each line starts `NAME:PASSWORD:`, and has a group's number in the given column.
-        let numbers = async |database, names: Vec<&str>, column| {
-            let words = [vec!["getent", "--", database], names].concat();
-            // `getent` exits with 2 if any name is unknown.
-            let lines = self.shell.run_allowing(&words, 2).await?;
-            let pairs = lines.lines().filter_map(|line| {
-                Some((line.split(':').next()?.to_owned(), line.split(':').nth(column)?.to_owned()))
-            });
-            Ok::<Vec<_>, Unknown>(pairs.collect())
-        };
-        let groups = numbers("group", groups, 2).await?;
-        let users = numbers("passwd", users.into_iter().collect(), 3).await?.into_iter();
-        let name_of = |number| Some(groups.iter().find(|it| it.1 == number)?.0.clone());
-        Ok(users.filter_map(|(user, number)| Some((user, name_of(number)?))).collect())
     }
 }

@@ -16,9 +16,8 @@ use super::{
 };
 use crate::{support::short_hostname, waiting::Limit};
 
-/// How the names of the values start that every host's daemon reports.
-const LOAD_VALUES: [&str; 9] =
-    ["load_", "np_load_", "mem_", "swap_", "virtual_", "m_", "cpu", "num_proc", "arch"];
+/// The complexes that are keys of a queue, besides its limits, which start with `h_` or `s_`.
+const QUEUE_KEYS: [&str; 5] = ["seq_no", "rerun", "tmpdir", "calendar", "min_cpu_interval"];
 /// What `arch` can be on a machine of ours.
 const ARCHITECTURES: [&str; 2] = ["lx-amd64", "lx-arm64"];
 
@@ -92,6 +91,11 @@ impl<'a> Cell<'a> {
         let (lookups, slots, environment) = (self.lookups, layout.slots(), layout.environment);
         let job = Assignment { lookups, row, slots, environment, queue, host, host_name };
         let mut bounds = job.bounds(self.complexes);
+        let slots = target.queue.get("slots").and_then(|it| it.parse::<u32>().ok());
+        let mut sizes = target.pool.iter().flat_map(|pool| &pool.sizes);
+        if let Some(most) = slots.filter(|most| sizes.any(|it| it.cpus.floor() > (*most).into())) {
+            bounds.slots_per_host.push(Limit { most, reason: "its queue's slots".to_owned() });
+        }
         for complex in &self.complexes.all {
             self.check_request(row, complex, target)?;
             // Each host has the whole of a consumable that its queue defines.
@@ -125,14 +129,17 @@ impl<'a> Cell<'a> {
         let levels = [queue, &self.lookups.global];
         let checkpoint = row.checkpoint.as_deref();
         let checks = [
-            ("calendar", !target.is_off),
-            ("access lists", levels.iter().all(|it| self.lookups.has_access(&row.owner, it))),
+            (
+                "access lists",
+                levels.iter().all(|it| self.lookups.access_lists.has_access(&row.owner, it)),
+            ),
             ("projects", levels.into_iter().all(takes_project)),
             ("pe_list", layout.environment.is_none_or(|name| lists("pe_list", name))),
             ("ckpt_list", checkpoint.is_none_or(|name| lists("ckpt_list", name))),
             ("qtype", layout.environment.or(checkpoint).is_some() || lists("qtype", "BATCH")),
         ];
-        checks.into_iter().find(|(_, passes)| !passes).map_or(Ok(()), |(key, _)| Err(key))
+        let failed = checks.into_iter().find_map(|(key, passes)| (!passes).then_some(key));
+        target.obstacle.or(failed).map_or(Ok(()), Err)
     }
 
     /// Checks what the job asks of one complex, unless that is an amount or a feature of a machine.
@@ -149,8 +156,8 @@ impl<'a> Cell<'a> {
         if ["qname", "hostname"].contains(&name) {
             return Ok(());
         }
-        // A queue's limits, such as `h_rt`, are keys of its own.
-        let limit = target.queue.get(name);
+        let is_key = name.starts_with("h_") || name.starts_with("s_") || QUEUE_KEYS.contains(&name);
+        let limit = target.queue.get(name).filter(|_| is_key);
         let mut values = set_values.into_iter().filter(|_| !complex.consumable).chain([limit]);
         if values.any(|value| value.is_some_and(|value| !complex.is_met(request, value))) {
             return Err(format!("its queue's {name}"));
@@ -160,16 +167,11 @@ impl<'a> Cell<'a> {
             Meaning::Feature if pool_has_it => complexes::is_true(request),
             _ if is_defined || limit.is_some() || target.pool.is_none() => true,
             Meaning::Feature if !complexes::is_true(request) => false,
-            Meaning::Feature | Meaning::Counted | Meaning::Gpus => !self.is_of_a_queue(name),
             Meaning::Other if name == "arch" => {
                 ARCHITECTURES.iter().any(|it| complex.is_met(request, it))
             }
-            // A site's own script, a *load sensor*, can report any value.
-            Meaning::Other => {
-                LOAD_VALUES.iter().any(|start| name.starts_with(start))
-                    || self.lookups.cluster.get("load_sensor").is_some()
-            }
-            _ => true,
+            // A new host may get any other value from a load sensor, or from its own boot script.
+            _ => !self.is_of_a_queue(name),
         };
         if is_offered { Ok(()) } else { Err(format!("hosts with its {name}")) }
     }

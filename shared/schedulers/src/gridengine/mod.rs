@@ -25,6 +25,8 @@
 //! would turn away a reused address under a new name. The instance id is the value of a complex on
 //! the host, and having that complex is what marks a host as ours.
 
+mod access;
+mod admission;
 mod complexes;
 mod groups;
 mod hosts;

@@ -11,6 +11,10 @@ const OPERATORS: [char; 5] = ['!', '&', '|', '(', ')'];
 
 /// Whether `name` satisfies the expression. One that is malformed matches nothing.
 pub(super) fn matches(expression: &str, name: &str) -> bool {
+    // Most are plain names, and this is called for each host.
+    if !expression.contains(OPERATORS) && !expression.contains(['*', '?', '[', ' ']) {
+        return expression == name;
+    }
     let tokens = expression.split_inclusive(OPERATORS).flat_map(|piece| {
         let pattern = piece.trim_end_matches(OPERATORS);
         [pattern.trim(), &piece[pattern.len()..]]

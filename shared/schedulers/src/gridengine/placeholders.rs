@@ -58,12 +58,18 @@ impl GridEngine {
             self.qconf(&["-aattr", "hostgroup", "hostlist", &join(missing, " "), group_name])
                 .await?;
         }
-        let instances: Vec<_> = sized.keys().map(|name| format!("*@{name}")).collect();
-        let queues = self.show("-sq", &instances).await?;
-        let open = queues.iter().filter(|it| it.get("calendar") != Some(CLOSED_CALENDAR));
-        let open = open.map(|it| format!("{}@{}", it.name("qname"), it.name("hostname")));
+        // They are all in the same queues as the first.
+        let instances = self.show("-sq", &[format!("*@{first}")]).await?;
+        let queues: Vec<_> = instances.iter().map(|it| it.name("qname")).collect();
+        let mut open = vec![];
+        for queue in self.show("-sq", &queues).await? {
+            let closed: BTreeSet<_> = queue.list("calendar").collect();
+            let names =
+                sized.keys().filter(|it| !closed.contains(&*format!("[{it}={CLOSED_CALENDAR}]")));
+            open.extend(names.map(|name| format!("{}@{name}", queue.name("qname"))));
+        }
         let calendar = ["-mattr", "queue", "calendar", CLOSED_CALENDAR];
-        self.edit_queues(&calendar, &open.collect::<Vec<_>>()).await?;
+        self.edit_queues(&calendar, &open).await?;
 
         let mut wanted = sized;
         wanted.insert(first, ["slots=0".to_owned()].into());
@@ -73,7 +79,7 @@ impl GridEngine {
     /// Gives each host these values of complexes, unless it has just those.
     async fn set_values(&self, wanted: &BTreeMap<String, BTreeSet<String>>) -> Result<(), Unknown> {
         let mut changes = BTreeMap::<_, Vec<_>>::new();
-        for host in self.show("-se", &Vec::from_iter(wanted.keys())).await? {
+        for host in self.show("-se", &wanted.keys().collect::<Vec<_>>()).await? {
             let present: BTreeSet<_> = host.list("complex_values").map(str::to_owned).collect();
             let name = host.name("hostname");
             if let Some(values) = wanted.get(short_hostname(name)).filter(|it| **it != present) {

@@ -9,11 +9,7 @@ use headcount_core::{
 };
 
 use super::{
-    GridEngine,
-    complexes::Complexes,
-    hosts::{ExecHost, Hosts},
-    members::together_or_alone,
-    objects::Object,
+    GridEngine, complexes::Complexes, hosts::ExecHost, members::together_or_alone, objects::Object,
 };
 use crate::support::short_hostname;
 
@@ -53,26 +49,26 @@ impl GridEngine {
             // those whose owners allow it, and `qdel -f` deletes the rest. This goes job by job,
             // while the host is still in its group, because `qmod -rq` on an orphaned queue
             // instance crashes qmaster.
-            let steps: [(&[&str], fn(&ExecHost) -> Vec<String>); 3] = [
-                (&["qmod", "-f", "-rj"], |host| host.unstarted_jobs().collect()),
-                (&["qmod", "-rj"], |host| host.jobs().collect()),
-                (&["qdel", "-f"], |host| host.jobs().collect()),
+            let steps: [(&[&str], _); 3] = [
+                (&["qmod", "-f", "-rj"], false),
+                (&["qmod", "-rj"], true),
+                (&["qdel", "-f"], true),
             ];
-            for (command, jobs_on) in steps {
-                let jobs: BTreeSet<_> = hosts.of(members).into_iter().flat_map(jobs_on).collect();
+            for (command, have_started) in steps {
+                let dead = hosts.of(members).into_iter();
+                let jobs: BTreeSet<_> =
+                    dead.flat_map(|host| host.jobs_that(have_started)).collect();
                 if !jobs.is_empty() {
-                    self.shell.run_allowing(&[command, &[&join(jobs, ",")]].concat(), 1).await?;
+                    // `qmod` takes a list with commas for the tasks of one job.
+                    let words = command.iter().copied().chain(jobs.iter().map(String::as_str));
+                    self.shell.run_allowing(&words.collect::<Vec<_>>(), 1).await?;
                     hosts = self.list_hosts(complexes).await?;
                 }
             }
         }
-        Ok(self.delete_cleared(&hosts, members).await)
-    }
-
-    async fn delete_cleared(&self, hosts: &Hosts, members: &[Member]) -> Failures<VerbError> {
         let mut cleared = hosts.of(members);
         cleared.retain(|host| !host.has_jobs());
-        self.delete_hosts(&cleared).await
+        Ok(self.delete_hosts(&cleared).await)
     }
 
     async fn delete_hosts(&self, hosts: &[&ExecHost]) -> Failures<VerbError> {

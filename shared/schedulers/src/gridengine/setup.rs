@@ -93,11 +93,19 @@ impl GridEngine {
             let settings = self.qconf(&["-sq", queue]).await.map_err(|Unknown(error)| {
                 Unknown(format!("pool {} needs the queue {queue}, so make it: {error}", pool.id))
             })?;
-            let has_value = |key: &str, item: &str| {
-                let values = settings.lines().filter_map(|line| line.strip_prefix(key));
-                values.flat_map(|values| values.split([' ', ','])).any(|value| value == item)
+            let values = |key| {
+                let values = settings.lines().filter_map(move |line| line.strip_prefix(key));
+                values.flat_map(|values| values.split([' ', ',']))
             };
-            if !has_value("slots", &slots) {
+            let has_value = |key, item: &str| values(key).any(|value| value == item);
+            let sets_slots =
+                |group: &str| values("slots").any(|it| it.starts_with(&format!("[{group}=")));
+            // An admin's own number for the pool stands. Ours beside it would be ambiguous, and
+            // Grid Engine would then not use the hosts.
+            if sets_slots(&self.host_group(&pool.id)) {
+                let ours = sets_slots(&group).then(|| format!("{queue}@{group}"));
+                self.edit_queues(&["-purge", "queue", "slots"], ours.as_slice()).await?;
+            } else if !has_value("slots", &slots) {
                 self.edit_queues(&["-mattr", "queue", "slots", &slots], &[queue]).await?;
             }
             if !has_value("hostlist", &group) {

@@ -11,6 +11,7 @@ use headcount_core::{
 use super::{
     complexes::{self, Complex, Meaning},
     layout::Layout,
+    lookups::Target,
     matching::{self, Cell, Match},
     qstat::Row,
 };
@@ -25,6 +26,21 @@ pub(super) struct Needs<'a> {
     pub(super) matches: Vec<Match<'a>>,
 }
 
+impl Needs<'_> {
+    /// Whether the machines of any one pool could hold the job.
+    pub(super) fn fits_a_pool(&self) -> bool {
+        let shape = &self.shape;
+        self.matches.iter().filter_map(|it| it.target.pool.as_ref()).any(|pool| {
+            let holds = |size: &Resources| {
+                size.holds(&shape.placement.least_host) > 0
+                    && size.holds(&shape.each).saturating_mul(pool.max_nodes) >= shape.ranks
+            };
+            shape.admits(&[], |name| pool.features.iter().any(|it| it == name))
+                && pool.sizes.iter().any(holds)
+        })
+    }
+}
+
 impl<'a> Cell<'a> {
     /// Returns the job's needs, or the reason why no new host would let it run. `licences` says
     /// which complexes are licences.
@@ -34,13 +50,17 @@ impl<'a> Cell<'a> {
         licences: &BTreeMap<String, Amount>,
     ) -> Result<Needs<'a>, String> {
         let mut first_reason = None;
-        for layout in Layout::all(row, self.lookups)? {
-            match self.matches(row, layout) {
-                Ok(matches) => {
-                    let (shape, licences) = self.shape(row, layout, licences, &matches);
-                    return Ok(Needs { shape, licences, matches });
+        for layouts in Layout::all(row, self.lookups)?.chunk_by(|a, b| a.is_like(*b)) {
+            let mut matches = None::<Vec<_>>;
+            for layout in layouts {
+                match self.matches(row, *layout) {
+                    Ok(more) => matches.get_or_insert_default().extend(more),
+                    Err(reason) => first_reason = first_reason.or(Some(reason)),
                 }
-                Err(reason) => first_reason = first_reason.or(Some(reason)),
+            }
+            if let Some(matches) = matches {
+                let (shape, licences) = self.shape(row, layouts[0], licences, &matches);
+                return Ok(Needs { shape, licences, matches });
             }
         }
         Err(first_reason.unwrap_or_default())
@@ -136,7 +156,8 @@ impl<'a> Cell<'a> {
         let targets = || self.lookups.targets.iter();
         let named = || targets().filter(|it| Self::names_queue(row, it.queue_name()));
         let names_any = !row.hard_req_queue.is_empty() || row.request("qname").is_some();
-        if names_any || matches.len() < targets().count() {
+        let is_matched = |target: &Target| matches.iter().any(|it| std::ptr::eq(it.target, target));
+        if names_any || !targets().all(is_matched) {
             shape.queues = matches.iter().map(|it| it.target.queue_name().to_owned()).collect();
         }
         if matches.is_empty() {

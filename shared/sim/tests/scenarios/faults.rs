@@ -86,6 +86,20 @@ fn unhealthy_reasons_are_not_stored_beside_an_agent_that_cannot_read_them() {
     apply_beside(Some(2)).unwrap();
 }
 
+#[test]
+fn a_few_faults_among_many_working_nodes_hold_no_launch_back() {
+    let mut scenario = cluster("cpu: {max_nodes: 50}");
+    for wave in 1..=4 {
+        let before = scenario.ids();
+        scenario.submit(8, &job("3h"));
+        scenario.until("3m", |scenario| scenario.world().head.waiting().next().is_none());
+        let new = scenario.ids().into_iter().find(|id| !before.contains(id)).unwrap();
+        drain(&scenario, &new, "Epilog error", true);
+        scenario.wait("30s");
+        assert_eq!(scenario.launched(), 8 * wave);
+    }
+}
+
 /// A health check drains each new node before it has had a job.
 #[test]
 fn a_pool_backs_off_while_its_new_nodes_get_faults_and_then_recovers() {

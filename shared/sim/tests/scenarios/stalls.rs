@@ -65,3 +65,15 @@ fn a_new_job_does_not_wait_out_the_back_off_of_others_like_it() {
     scenario.submit(1, &job("1m"));
     scenario.until("15m", |scenario| scenario.finished() == 1);
 }
+
+/// The only other pool is over the cap, so a trial there can never begin.
+#[test]
+fn a_trial_that_can_get_no_machine_is_given_up() {
+    let other =
+        "other: {max_nodes: 1, max_cost_per_hour: 0.2, aws: {instance_types: [r5.2xlarge]}}";
+    let mut scenario = cluster(&format!("cpu: {{max_nodes: 1, idle_timeout: 1m}}, {other}"));
+    scenario.submit(1, &Work { stuck: true, ..job("1m") });
+    scenario.wait("15m");
+    let launched = scenario.launched();
+    scenario.until("1h", |scenario| scenario.launched() > launched);
+}

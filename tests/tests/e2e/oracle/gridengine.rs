@@ -74,6 +74,7 @@ const SETTINGS: &[&[&str]] = &[
     &[
         "qconf -rattr queue pe_list smp batch",
         "qconf -rattr queue pe_list \"[$small=fill]\" batch long",
+        "queue batch,long slots \"[$big=3]\"",
         "qconf -rattr queue qtype INTERACTIVE batch",
         "queue long ckpt_list own",
         "queue batch calendar never",
@@ -186,7 +187,7 @@ impl Oracle for GridEngine {
     }
 
     fn listed(
-        _site: &str,
+        site: &str,
         request: &str,
         _bought: &Purchase,
         disagreement: &Disagreement,
@@ -202,6 +203,13 @@ impl Oracle for GridEngine {
             }
             Disagreement::StartsOn(_) if request.contains("@headcount-local.") => {
                 Some("takes the dot for the start of a domain")
+            }
+            Disagreement::DoesNotStartOnWhatIsBought
+                if request.contains("site=")
+                    && !site.contains("complex_values site=")
+                    && !site.contains(",site=") =>
+            {
+                Some("a value that no queue sets")
             }
             _ => None,
         }

@@ -336,6 +336,9 @@ fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
 
 /// Draws one choice from each of some groups. A group is taken once in `odds` times.
 fn pick_some(rng: &mut Rng, odds: u8, groups: &[&[&str]], separator: &str) -> String {
-    let picks = groups.iter().filter_map(|group| (rng.u8(..odds) == 0).then(|| pick(rng, group)));
-    join(picks.collect::<Vec<_>>(), separator)
+    let mut picks = vec![];
+    for group in groups {
+        picks.extend((rng.u8(..odds) == 0).then(|| pick(rng, group)));
+    }
+    join(picks, separator)
 }

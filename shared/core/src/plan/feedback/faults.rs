@@ -41,10 +41,23 @@ pub(super) fn update(cx: &Context<'_>) -> BootRecords {
         };
         let before = records.get(pool);
         // Nodes that were launched together count once.
-        let is_new = boot.0 > before.map_or(cx.last_apply.seen_at - STARTUP, |it| it.judged_at);
+        let judged_at = before.map_or(cx.last_apply.seen_at - STARTUP, |it| it.judged_at);
+        let is_new = boot.0 > judged_at;
+        // In a large pool, a few nodes have faults of their own at any time.
+        let is_widespread = || {
+            let new = cx
+                .nodes
+                .iter()
+                .filter(|it| it.machine.pool == *pool && it.machine.boot.0 > judged_at);
+            let tried = new.filter(|it| it.faulty_since().is_some() || it.is_busy());
+            let (faulty, sound): (Vec<_>, Vec<_>) =
+                tried.partition(|it| it.faulty_since().is_some());
+            faulty.len() >= sound.len()
+        };
         if is_new
             && node.joined_at.is_none_or(|at| since < at + PROBATION)
             && cx.now < since + PROBATION
+            && is_widespread()
         {
             let record = BootRecord {
                 judged_at: cx.now.max(boot.0),

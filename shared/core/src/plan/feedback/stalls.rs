@@ -8,7 +8,8 @@
 //! 3. When a few such tries have failed, the shape is set aside, and gets no nodes for a while.
 //!    After that it gets one more try, and so on, at longer and longer intervals.
 //!
-//! Once a job has started on one of these nodes, the others are given nodes like it.
+//! Once a job has started on one of these nodes, the others are given nodes like it. That lasts
+//! while any of them waits, or until an `apply`, which may have mended the cause.
 
 use std::collections::BTreeSet;
 
@@ -56,7 +57,11 @@ impl<'a> StallTracker<'a> {
         before: Option<&Stall>,
         pools: &[&PoolId],
     ) -> Self {
-        let stall = before.cloned().unwrap_or_else(|| Stall::new(demand.shape.clone()));
+        let is_current = |stall: &&Stall| {
+            stall.ruled_out.as_ref().is_none_or(|it| it.hosts_before >= cx.last_apply.seen_at)
+        };
+        let stall =
+            before.filter(is_current).cloned().unwrap_or_else(|| Stall::new(demand.shape.clone()));
         // This leaves time for a node to fail its boot, and for another to take its place.
         let boot_timeouts = pools.iter().map(|pool| cx.config.pools[*pool].boot_timeout);
         let gathering_time = boot_timeouts.max().unwrap_or(PATIENCE) * 2;
@@ -68,6 +73,8 @@ impl<'a> StallTracker<'a> {
             tracker.rule_out_room(cx);
         } else if is_due(tracker.gathering_deadline()) {
             tracker.set_aside(cx);
+        } else if is_due(tracker.trial_deadline()) {
+            tracker.run_out_of_machines(cx);
         }
         tracker
     }
@@ -77,7 +84,7 @@ impl<'a> StallTracker<'a> {
         self.stall.ruled_out.as_ref()
     }
 
-    /// Takes in that no machine is left which isn't ruled out. The shape is set aside, and all the
+    /// Takes in that no machine can be had which isn't ruled out. The shape is set aside, and all the
     /// room counts again when it is next tried.
     pub(in crate::plan) fn run_out_of_machines(&mut self, cx: &Context<'_>) {
         self.stall.ruled_out = None;
@@ -111,7 +118,8 @@ impl<'a> StallTracker<'a> {
         stall.room_since = room.fits.then(|| stall.room_since.unwrap_or(cx.now));
         stall.gathering_since = room.is_gathering.then(|| stall.gathering_since.unwrap_or(cx.now));
         stall.trying = room.node.filter(|_| is_on_trial).map(|node| PoolType::of(node));
-        for time in self.room_deadline().into_iter().chain(self.gathering_deadline()) {
+        let deadlines = [self.room_deadline(), self.gathering_deadline(), self.trial_deadline()];
+        for time in deadlines.into_iter().flatten() {
             cx.wake_at(time);
         }
         let is_of_note = room.fits || room.is_gathering || self.stall.ruled_out.is_some();
@@ -163,6 +171,13 @@ impl<'a> StallTracker<'a> {
 
     fn gathering_deadline(&self) -> Option<Timestamp> {
         self.after(self.stall.gathering_since, self.gathering_time)
+    }
+
+    /// When to give up on a fresh node, which a cap or the cloud may never allow.
+    fn trial_deadline(&self) -> Option<Timestamp> {
+        let waits = self.is_on_trial() && self.stall.room_since.is_none();
+        let began = self.stall.ruled_out.as_ref().filter(|_| waits)?.hosts_before;
+        Some(self.stall.set_aside.map_or(began, |it| it.until.max(began)) + self.gathering_time)
     }
 
     /// The time starts again whenever one of the jobs leaves the queue, so a long queue that keeps
