@@ -59,6 +59,7 @@ async fn a_sick_node_is_replaced_once_empty(kind: Kind) -> Result<()> {
         sbatch -o /dev/null -a 1-4 -c 3 --wrap 'echo >>started; until [ -e go ]; do sleep 0.5; done; echo >>finished'"#;
     cluster.head.run(set_up).await?;
     cluster.until_lines("started", 4).await?;
+    cluster.until_ready(4).await?;
     let nodes = cluster.in_state(State::Running);
     let [prolog, kill, check, person] = &nodes[..] else { panic!("{nodes:?}") };
     // No test can make a process that outlives SIGKILL, so that drain is sent as slurmstepd would.

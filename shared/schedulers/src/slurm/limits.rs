@@ -252,10 +252,7 @@ fn taken(row: &Row<'_>, shape: &Shape, (name, resource): Key<'_>) -> Option<Amou
         ("MaxTRESPN", "gres/gpu") => shape.each.gpus,
         ("MaxTRESPN", _) => return None,
         // The total leaves out `--mincpus`.
-        (_, "cpu") => {
-            let on_each = Amount::whole(row.cpus_per_node.parse().unwrap_or(1));
-            total?.max(on_each.times(row.total("node")?.try_into().ok()?))
-        }
+        (_, "cpu") => total?.max(Amount::whole(row.cpus_per_node.parse().unwrap_or(1))),
         _ => total?,
     };
     let minutes = match row.seconds() {

@@ -51,11 +51,11 @@ pub(super) fn of(
     // itself.
     let takes_all_memory =
         cluster.policy.counts_memory && row.min_memory == "0" && row.total("mem") > Some(0);
+    // Slurm refuses a job whose tasks break this quota, but lets `--mincpus` exceed it.
+    let quota = cluster.policy.max_cpus_per_node(&queues);
+    let max_cpus_per_host = quota.map(|most| most.max(number(row.cpus_per_node).unwrap_or(1)));
     let mut shape = Shape {
-        placement: Placement {
-            max_cpus_per_host: cluster.policy.max_cpus_per_node(&queues),
-            ..placement(row, cluster)
-        },
+        placement: Placement { max_cpus_per_host, ..placement(row, cluster) },
         queues,
         features: if row.features.is_empty() { vec![] } else { alternatives(row.features)? },
         exclusive: row.is_exclusive() || takes_all_memory,

@@ -71,3 +71,13 @@ fn a_pool_backs_off_while_its_new_nodes_get_faults_and_then_recovers() {
     assert_says(&scenario.waits(), "keep getting faults");
     scenario.until("2h", |scenario| scenario.finished() == 3);
 }
+
+#[test]
+fn a_node_that_a_person_drains_before_it_has_joined_is_no_room() {
+    let mut scenario = cluster("cpu: {max_nodes: 2, boot_timeout: 30m}");
+    scenario.submit(1, &job("1m"));
+    scenario.until("5m", |scenario| !scenario.hosts().is_empty());
+    drain(&scenario, &scenario.hosts()[0], "checking the disk", false);
+    scenario.until("10m", |scenario| scenario.finished() == 1);
+    assert_eq!(scenario.launched(), 2);
+}

@@ -72,3 +72,15 @@ fn a_quota_for_each_host_and_a_least_size_are_kept() {
         "1 on-demand c5.2xlarge"
     );
 }
+
+#[test]
+fn a_job_gets_gpu_machines_only_if_it_is_too_wide_for_all_others() {
+    let mut work = Work::cpus(4);
+    work.shape.ranks = 3;
+    let fleet = |max_nodes: u32| {
+        let gpu = "gpu: {max_nodes: 3, aws: {instance_types: [g4dn.xlarge]}}";
+        let cpu = format!("cpu: {{max_nodes: {max_nodes}, aws: {{instance_types: [c5.xlarge]}}}}");
+        fleet_for(&format!("{cpu}, {gpu}"), &[(1, &work)])
+    };
+    assert_eq!([fleet(3), fleet(2)], ["3 on-demand c5.xlarge", "3 on-demand g4dn.xlarge"]);
+}

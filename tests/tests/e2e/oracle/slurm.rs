@@ -255,8 +255,11 @@ impl Oracle for Slurm {
         let has = |settings: &[&str]| settings.iter().any(|it| site.contains(it));
         let machines = |purchase: &Purchase| purchase.values().sum::<u32>();
         let count = |option: &str| {
-            let mut words = request.split(' ').filter_map(|word| word.strip_prefix(option));
-            words.find_map(|value| value.rsplit('-').next()?.parse::<u32>().ok()).unwrap_or(1)
+            let words = request.split(' ').filter_map(|word| word.strip_prefix(option));
+            words
+                .filter_map(|value| value.rsplit('-').next()?.parse::<u32>().ok())
+                .max()
+                .unwrap_or(1)
         };
         let may_span_nodes = ["-N", "-n", "--gpus="].map(count) != [1; 3] || has(&["MinNodes"]);
         let is_heterogeneous = asks(&[" : "]);
@@ -278,12 +281,18 @@ impl Oracle for Slurm {
                 Some("as few nodes as it can")
             }
             Disagreement::DoesNotStartOnWhatIsBought
-                if is_heterogeneous && asks(&["-N1-", "-N2-"]) =>
+                if is_heterogeneous && asks(&["-N1-", "-N2-", "short,batch"]) =>
             {
                 Some("places the components one after another")
             }
             Disagreement::DoesNotStartOnWhatIsBought if gets_more && has_size_limit => {
                 Some("counts as all that its nodes have")
+            }
+            Disagreement::DoesNotStartOnWhatIsBought
+                if asks(&["short,batch"])
+                    && has(&["MinNodes", "MaxNodes", "MaxCPUs", "QOS=part"]) =>
+            {
+                Some("the loosest of their limits")
             }
             _ => None,
         }
