@@ -168,7 +168,7 @@ impl<'a> Limits<'a> {
         for (scope, key, counter) in partition_qos.map(of_qos).unwrap_or_default() {
             match set.iter_mut().find(|(_, other, _)| *other == key) {
                 Some(both) if (both.2.limit < counter.limit) != (key.0 == MINIMUM) => {
-                    *both = (scope, key, counter)
+                    *both = (scope, key, counter);
                 }
                 Some(_) => {}
                 None => set.push((scope, key, counter)),

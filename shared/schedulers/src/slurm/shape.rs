@@ -165,14 +165,14 @@ impl Needs {
             per_task.cpus = Amount::whole(cpus.div_ceil(tasks).into());
         }
         let mut least_on_host = Resources::new(number(row.cpus_per_node)?.into(), 0, 0);
-        let memory = Memory::of(row, policy, cpus);
+        let memory = MemoryPer::of(row, policy, cpus);
         for part in [&mut per_task, &mut per_host, &mut per_job, &mut least_on_host] {
             let gpus = whole(part.gpus);
             part.cpus = part.cpus.plus(cpus_per_gpu.times(gpus));
             part.memory_mib = match memory {
-                Memory::PerCpu(mib) => mib.times(whole(part.cpus)),
-                Memory::PerGpu(mib) => mib.times(gpus),
-                Memory::PerNode(_) => Amount::ZERO,
+                MemoryPer::Cpu(mib) => mib.times(whole(part.cpus)),
+                MemoryPer::Gpu(mib) => mib.times(gpus),
+                MemoryPer::Node(_) => Amount::ZERO,
             };
             if number(row.threads) == Some(1) {
                 part.cpus = part.cpus.times(threads);
@@ -181,14 +181,14 @@ impl Needs {
                     Amount::whole(part.cpus.floor().next_multiple_of(threads.max(1).into()));
             }
         }
-        if let Memory::PerNode(mib) = memory {
+        if let MemoryPer::Node(mib) = memory {
             per_host.memory_mib = mib;
         }
         // `--ntasks-per-node` sets the CPUs of every node, so more nodes would not be smaller ones.
         let max_hosts = if number(row.tasks_per_node).is_some() { min_hosts } else { max_hosts };
         let layouts = Layouts { max_hosts, tasks, per_task, per_host, per_job };
         let memory_per_thread = match memory {
-            Memory::PerCpu(mib) if policy.counts_cores && number(row.threads) != Some(1) => mib,
+            MemoryPer::Cpu(mib) if policy.counts_cores && number(row.threads) != Some(1) => mib,
             _ => Amount::ZERO,
         };
         Some(Self { layouts, min_hosts, least_on_host, memory_per_thread })
@@ -197,13 +197,13 @@ impl Needs {
 
 /// The memory that a job asks for, in MiB.
 #[derive(Clone, Copy)]
-enum Memory {
-    PerCpu(Amount),
-    PerGpu(Amount),
-    PerNode(Amount),
+enum MemoryPer {
+    Cpu(Amount),
+    Gpu(Amount),
+    Node(Amount),
 }
 
-impl Memory {
+impl MemoryPer {
     fn of(row: &Row<'_>, policy: &Policy, cpus: u32) -> Self {
         let per_gpu = gres::parse(row.memory_per_gres).gpus;
         let (least, total) =
@@ -216,10 +216,10 @@ impl Memory {
             policy.default_memory_per_cpu(row.partitions) == Some(least)
         };
         match Amount::whole(least) {
-            _ if !policy.counts_memory => Self::PerNode(Amount::ZERO),
-            _ if per_gpu > Amount::ZERO => Self::PerGpu(per_gpu),
-            mib if is_per_cpu => Self::PerCpu(mib),
-            mib => Self::PerNode(mib),
+            _ if !policy.counts_memory => Self::Node(Amount::ZERO),
+            _ if per_gpu > Amount::ZERO => Self::Gpu(per_gpu),
+            mib if is_per_cpu => Self::Cpu(mib),
+            mib => Self::Node(mib),
         }
     }
 }

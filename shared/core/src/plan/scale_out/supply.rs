@@ -88,10 +88,12 @@ fn tier_of<'a>(cx: &Context<'_>, node: &NodeView<'a>) -> Option<(Tier, Option<&'
         return Some((Tier::Live, host));
     }
     let tier = if node.intent == Intent::Keep { Tier::OnItsWay } else { Tier::Closed };
+    // A person can drain a node before any report has shown it open.
+    if host.is_some_and(|host| host.hold.as_ref().is_some_and(|hold| !hold.is_fault)) {
+        return None;
+    }
     if node.joined_at.is_none() {
-        // A person can drain a node before any report has shown it open.
-        let is_held = host.is_some_and(|host| host.hold.as_ref().is_some_and(|it| !it.is_fault));
-        return (!is_held && cx.boot_failure(node).is_none()).then_some((tier, None));
+        return cx.boot_failure(node).is_none().then_some((tier, None));
     }
     let unreachable_since = node.sighting.and_then(|sighting| sighting.unreachable_since);
     let answers = unreachable_since.is_none_or(|since| !cx.has_passed(since + REOPENING));
