@@ -294,6 +294,11 @@ impl Oracle for Slurm {
             {
                 Some("the loosest of their limits")
             }
+            Disagreement::DoesNotStartOnWhatIsBought
+                if is_heterogeneous && asks(&["--mem"]) && has(&["MaxMemPerNode"]) =>
+            {
+                Some("a later component is over")
+            }
             _ => None,
         }
     }
