@@ -101,7 +101,10 @@ async fn true_facts(head: &Head) -> Result<HeadInfo> {
     };
     let mut facts = HeadInfo::default();
     match head.kind {
-        Kind::Slurm | Kind::OldSlurm => facts.version = last_word("slurmctld -V").await?,
+        Kind::Slurm | Kind::OldSlurm => {
+            facts.version = last_word("slurmctld -V").await?;
+            facts.scratch_folder = last_word("scontrol show config | grep ^TmpFS").await?;
+        }
         Kind::GridEngine => facts.hostname = last_word("hostname").await?,
         Kind::Ray => {
             facts.version = last_word("$HEADCOUNT_TOOLS/ray/bin/ray --version").await?;
