@@ -70,7 +70,7 @@ async fn the_lines_named_mend_a_slurm_that_has_none_of_the_example(kind: Kind) -
         Kind::OldSlurm => "SuspendTime=INFINITE",
         _ => "SuspendExcStates=DYNAMIC_NORM",
     };
-    assert_eq!(quoted_lines(&findings), ["MaxNodeCount=125", spare]);
+    assert_eq!(quoted_lines(&findings), ["MaxNodeCount=187", spare]);
     let refusal = rig.scheduler.prepare(&rig.pools).await.unwrap_err().0;
     assert!(refusal.contains("raise MaxNodeCount"), "{refusal}");
     Ok(())
