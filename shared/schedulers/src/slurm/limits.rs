@@ -168,7 +168,7 @@ impl<'a> Limits<'a> {
         for (scope, key, counter) in partition_qos.map(of_qos).unwrap_or_default() {
             match set.iter_mut().find(|(_, other, _)| *other == key) {
                 Some(both) if (both.2.limit < counter.limit) != (key.0 == MINIMUM) => {
-                    *both = (scope, key, counter)
+                    *both = (scope, key, counter);
                 }
                 Some(_) => {}
                 None => set.push((scope, key, counter)),
@@ -252,10 +252,7 @@ fn taken(row: &Row<'_>, shape: &Shape, (name, resource): Key<'_>) -> Option<Amou
         ("MaxTRESPN", "gres/gpu") => shape.each.gpus,
         ("MaxTRESPN", _) => return None,
         // The total leaves out `--mincpus`.
-        (_, "cpu") => {
-            let on_each = Amount::whole(row.cpus_per_node.parse().unwrap_or(1));
-            total?.max(on_each.times(row.total("node")?.try_into().ok()?))
-        }
+        (_, "cpu") => total?.max(Amount::whole(row.cpus_per_node.parse().unwrap_or(1))),
         _ => total?,
     };
     let minutes = match row.seconds() {
