@@ -254,10 +254,11 @@ async fn a_job_that_was_sent_to_a_dead_host_is_queued_again(kind: Kind) -> Resul
     let address = head.hosts().await?.concat();
     cluster.terminate(&cluster.in_state(State::Running));
     let is_dead = async || {
-        head.run(&format!("timeout 2 bash -c ': </dev/tcp/{address}/6445'")).await.is_err()
+        head.run(&format!("timeout 10 bash -c ': </dev/tcp/{address}/6445'")).await.is_err()
     };
     cluster.until("the machine to die", is_dead).await?;
-    head.run(&format!("for _ in 1 2; do {QSUB} -r n 'echo >>finished'; done")).await?;
+    // They are released together, since qmaster gives up on the host once a job can't be sent.
+    head.run(&format!("for _ in 1 2; do {QSUB} -h -r n 'echo >>finished'; done; qrls 3 4")).await?;
     let are_sent = async || head.run("[ $(qstat | grep -c ' t ') = 2 ]").await.is_ok();
     cluster.until("the jobs to be sent", are_sent).await?;
 

@@ -211,6 +211,12 @@ impl Oracle for GridEngine {
             {
                 Some("a value that no queue sets")
             }
+            // The smallest machine has 4 GiB.
+            Disagreement::StartsOn(_) | Disagreement::RefusedOnlyAtZero
+                if request.contains("h_vmem=4G") && site.contains("complex h_vmem") =>
+            {
+                Some("all of a machine's advertised memory")
+            }
             _ => None,
         }
     }
