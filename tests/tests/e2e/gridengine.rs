@@ -248,6 +248,9 @@ async fn a_job_that_was_sent_to_a_dead_host_is_queued_again(kind: Kind) -> Resul
     head.run(&format!("{QSUB} -r y {second_time}")).await?;
     cluster.until_lines("started", 1).await?;
     cluster.until_lines("rerun", 1).await?;
+    let two_are =
+        async |state| head.run(&format!("[ $(qstat | grep -c ' {state} ') = 2 ]")).await.is_ok();
+    cluster.until("qmaster to hear of their start", async || two_are("r").await).await?;
 
     // With the agent away, nobody tells Grid Engine of the death.
     cluster.end_agent().await?;
@@ -257,10 +260,8 @@ async fn a_job_that_was_sent_to_a_dead_host_is_queued_again(kind: Kind) -> Resul
         head.run(&format!("timeout 10 bash -c ': </dev/tcp/{address}/6445'")).await.is_err()
     };
     cluster.until("the machine to die", is_dead).await?;
-    // They are released together, since qmaster gives up on the host once a job can't be sent.
-    head.run(&format!("for _ in 1 2; do {QSUB} -h -r n 'echo >>finished'; done; qrls 3 4")).await?;
-    let are_sent = async || head.run("[ $(qstat | grep -c ' t ') = 2 ]").await.is_ok();
-    cluster.until("the jobs to be sent", are_sent).await?;
+    head.run(&format!("for _ in 1 2; do {QSUB} -r n 'echo >>finished'; done")).await?;
+    cluster.until("the jobs to be sent", async || two_are("t").await).await?;
 
     cluster.start_agent()?;
     cluster.until_lines("finished", 2).await?;

@@ -48,7 +48,8 @@ impl GridEngine {
 
         let stale: Vec<_> = listed.iter().copied().filter(|it| !sized.contains_key(*it)).collect();
         self.delete_definitions(&stale).await?;
-        if pool.is_none() {
+        // A pool whose sizes aren't known yet is in no queue.
+        if sized.is_empty() {
             return Ok(());
         }
         let missing: Vec<_> = sized.keys().filter(|it| !listed.contains(it.as_str())).collect();

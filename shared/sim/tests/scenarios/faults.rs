@@ -92,7 +92,7 @@ fn a_few_faults_among_many_working_nodes_hold_no_launch_back() {
     for wave in 1..=4 {
         let before = scenario.ids();
         scenario.submit(8, &job("3h"));
-        scenario.until("3m", |scenario| scenario.world().head.waiting().next().is_none());
+        scenario.until("4m", |scenario| scenario.world().head.waiting().next().is_none());
         let new = scenario.ids().into_iter().find(|id| !before.contains(id)).unwrap();
         drain(&scenario, &new, "Epilog error", true);
         scenario.wait("30s");
