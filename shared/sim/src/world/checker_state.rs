@@ -20,7 +20,7 @@ pub(super) struct BootHistory {
     pub(super) may_kill_jobs: bool,
     /// It was ended by headcount with no such exception, so no job may start on it any more.
     pub(super) ended: bool,
-    /// It has been unreachable, held, slow to boot, too old or the subject of an operator's
+    /// It has been unreachable, held, faulty, slow to boot, too old or the subject of an operator's
     /// request. Launching another machine in its place is therefore not a runaway.
     pub(super) may_be_replaced: bool,
     /// Its host has been open and healthy at some time.

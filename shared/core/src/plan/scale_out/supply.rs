@@ -88,8 +88,9 @@ fn tier_of<'a>(cx: &Context<'_>, node: &NodeView<'a>) -> Option<(Tier, Option<&'
         return Some((Tier::Live, host));
     }
     let tier = if node.intent == Intent::Keep { Tier::OnItsWay } else { Tier::Closed };
-    // A person can drain a node before any report has shown it open.
-    if host.is_some_and(|host| host.hold.as_ref().is_some_and(|hold| !hold.is_fault)) {
+    // A node can be drained before any report has shown it open. One that was faulty from the start
+    // still counts, or a broken pool would launch its successors as fast as they boot.
+    if host.is_some_and(|host| host.hold.as_ref().is_some_and(|it| host.busy || !it.is_fault)) {
         return None;
     }
     if node.joined_at.is_none() {

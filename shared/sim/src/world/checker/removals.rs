@@ -73,6 +73,8 @@ impl World {
                 .any(|it| it.expire_after.end(launched_at - LEASE) <= now);
             // A new host can take a job without any view having shown it.
             let is_unseen = is_blank && self.node(&id).is_none_or(|node| node.joined_at.is_none());
+            let has_fault = self.head.hosts.get(&id).is_some_and(|host| host.drained.is_some())
+                || self.region.instances[&id].impaired;
             let has_waiting_jobs = self.head.waiting().next().is_some();
             let history = self.history(&id);
             let was_for_jobs = *history.was_for_jobs.get_or_insert(has_waiting_jobs);
@@ -85,7 +87,7 @@ impl World {
             history.worked_at = history.worked_at.filter(|_| !is_busy).or(Some(now));
             let has_stood = history.ready_at.is_some_and(|at| at + FLOOR_SERVICE <= now);
             history.used |= works && has_floor && has_stood;
-            history.may_be_replaced |= held || history.joined && !healthy;
+            history.may_be_replaced |= held || has_fault || history.joined && !healthy;
             history.may_kill_jobs |= may_kill_all_jobs || is_unseen;
             if !healthy && (history.joined || is_blank) {
                 // The agent may miss a short spell of health between two views, so spells of being
