@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::{
-    model::{Cooldown, Listing, Node, Offer, Shortage, Wait},
+    model::{BootRecord, Cooldown, Listing, Node, Offer, Shortage, Wait},
     plan::{
         feedback::{BootRecords, FLOOR_SERVICE, Feedback},
         input::{Context, NodeView},
@@ -71,10 +71,14 @@ impl<'a> Obstacles<'a> {
     ) -> Self {
         let cooldowns = &feedback.cooldowns;
         let unused = feedback.unused.iter().filter(|(_, record)| record.is_repeated());
-        let faults = feedback.faults.iter().filter(|(_, record)| record.has_recurred());
+        let until = |record: &BootRecord| record.backoff.map(|it| it.until);
+        // A pool may have both, and the back-off that ends later is the one that holds.
+        let faults = feedback.faults.iter().filter(|(pool, record)| {
+            record.has_recurred() && until(record) >= boots.get(*pool).and_then(until)
+        });
         let records = (unused.map(|it| (it, Cause::Unused)))
             .chain(boots.iter().map(|it| (it, Cause::FailedBoots)))
-            // The last one counts. A node with a fault may fail its boot too, which says less.
+            // The last one counts.
             .chain(faults.map(|it| (it, Cause::Faults)));
         let failing = records.filter_map(|((pool, record), cause)| {
             let until = record.backoff?.until;
