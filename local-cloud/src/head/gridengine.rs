@@ -38,7 +38,7 @@ impl Profile for GridEngine {
     /// `qsub` fails while a queue has no hosts. So the agent adds a host group for each pool to
     /// the queue, with placeholders in it: hosts that never run anything.
     fn check_prepared(&self) -> Option<&'static str> {
-        Some("qconf -se $(qconf -sel | grep -m 1 '^headcount-.*-1$') | grep -q slots=")
+        Some("qconf -se $(qconf -sel | grep -m 1 '^headcount-.*-') | grep -q slots=")
     }
 
     /// `-r y` lets a job run again if its host dies. `four` is a parallel environment of ours that

@@ -115,6 +115,11 @@ async fn the_sites_limits_bound_the_demand(kind: Kind) -> Result<()> {
         [("headcount-closed", "1 blocked: its queue's calendar"), ("NONE", "1 of cpus=1 in batch")];
     check(&rig, &format!("{calendar}; {QSUB} -q batch true"), "qdel -u root", &calendars).await?;
 
+    let switches =
+        [("-d", "1 blocked: its queue's state, set with qmod"), ("-e", "1 of cpus=1 in batch")];
+    check(&rig, &format!("qmod OPTIONS batch; {QSUB} -q batch true"), "qdel -u root", &switches)
+        .await?;
+
     // A job that fits no pool takes none of the quota that the next needs.
     let behind =
         [("", "1 of cpus=1 memory_mib=921600; 3 of cpus=1; 1 blocked: the resource quota few")];
@@ -170,7 +175,8 @@ async fn zero_nodes_accept_what_the_pools_could_run(kind: Kind) -> Result<()> {
     for request in ["-pe smp 9", "-l h_vmem=20G", "-l gpu=2", "-pe smp 8 -l gpu=1"] {
         assert!(verify(request).await.is_err(), "{request}");
     }
-    assert!(rig.head.run("qrsub -pe smp 4 -d 0:20:0").await.is_err());
+    let refusal = rig.head.run("! qrsub -pe smp 4 -d 0:20:0 2>&1").await?;
+    assert!(refusal.contains("@headcount-") && !refusal.contains(char::is_numeric), "{refusal}");
 
     // Preparing again changes nothing, and a pool that has gone keeps only its first placeholder.
     let settings = "qconf -sq batch; qhost -F; cat /etc/hosts";

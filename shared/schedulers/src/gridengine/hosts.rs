@@ -280,6 +280,13 @@ impl ExecHost {
         obstacles.into_iter().find_map(|(applies, name)| applies.then_some(name))
     }
 
+    /// Whether an admin has disabled or suspended this queue here.
+    pub(super) fn is_disabled_in(&self, queue: &str) -> bool {
+        self.queues()
+            .zip(self.flags())
+            .any(|(name, flags)| name == queue && flags.contains(['d', 's']))
+    }
+
     /// Whether Grid Engine has stopped using a queue instance (`E`), as after a failed prolog.
     pub(super) fn is_in_error(&self) -> bool {
         self.flags().any(|flags| flags.contains('E'))

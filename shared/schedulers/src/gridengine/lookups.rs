@@ -17,6 +17,7 @@ use super::{
     groups::HostGroups,
     hosts::Hosts,
     objects::Object,
+    placeholders,
     qstat::{self, Details, Listing, Row},
     quotas::{QuotaSet, Scope},
 };
@@ -173,7 +174,13 @@ impl GridEngine {
         let targets = chosen.into_iter().filter_map(|((_, name), (pool, host))| {
             let is_it = |it: &Object| it.name("qname") == name && it.name("hostname") == host.name;
             let queue = queues.swap_remove(queues.iter().position(is_it)?);
-            Some(Target { pool: pool.cloned(), queue, obstacle: host.obstacle_in(name) })
+            // `qmod -d QUEUE` leaves later hosts enabled, but the placeholders show what was meant.
+            // The first doesn't count, since sites may have disabled it for the look of `qstat -f`.
+            let second = placeholders::sized_name(short_hostname(&host.name), 1);
+            let second = hosts.all.iter().find(|it| short_hostname(&it.name) == second);
+            let is_disabled = second.is_some_and(|it| it.is_disabled_in(name));
+            let obstacle = host.obstacle_in(name).or(is_disabled.then_some("state, set with qmod"));
+            Some(Target { pool: pool.cloned(), queue, obstacle })
         });
         Ok(targets.collect())
     }

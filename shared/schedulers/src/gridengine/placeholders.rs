@@ -19,7 +19,7 @@ use crate::support::short_hostname;
 const MAX_OF_A_SIZE: u32 = 32;
 
 impl GridEngine {
-    /// The name of a pool's first placeholder. The others add a number to it.
+    /// The name of a pool's first placeholder. The others' names are made from it.
     pub(super) fn placeholder_name(&self, pool: &PoolId) -> String {
         format!("headcount-{:.8}", Digest::of(&self.queue_group(pool)))
     }
@@ -27,7 +27,7 @@ impl GridEngine {
     /// Makes that name resolve, and returns it.
     pub(super) async fn resolve_first_placeholder(&self, pool: &PoolId) -> Result<String, Unknown> {
         let name = self.placeholder_name(pool);
-        self.ensure_resolves(&[(loopback_address(&name), name.clone())]).await?;
+        self.ensure_resolves(&[(loopback_address(&name, 0), name.clone())]).await?;
         Ok(name)
     }
 
@@ -44,7 +44,7 @@ impl GridEngine {
         let sized = pool.map(|pool| sized(&first, pool, complexes)).unwrap_or_default();
         let listed = group.list("hostlist").map(short_hostname);
         let listed: BTreeSet<_> =
-            listed.filter(|it| it.starts_with(&format!("{first}-"))).collect();
+            listed.filter(|it| it.starts_with(&in_letters(&format!("{first}-")))).collect();
 
         let stale: Vec<_> = listed.iter().copied().filter(|it| !sized.contains_key(*it)).collect();
         self.delete_definitions(&stale).await?;
@@ -52,12 +52,14 @@ impl GridEngine {
         if sized.is_empty() {
             return Ok(());
         }
-        let missing: Vec<_> = sized.keys().filter(|it| !listed.contains(it.as_str())).collect();
+        let names = (1..).map(|number| (number, sized_name(&first, number))).take(sized.len());
+        let missing = names.filter(|(_, name)| !listed.contains(name.as_str()));
+        let missing: Vec<_> =
+            missing.map(|(number, name)| (loopback_address(&first, number), name)).collect();
         if !missing.is_empty() {
-            let pairs = missing.iter().map(|name| (loopback_address(name), (*name).clone()));
-            self.ensure_resolves(&pairs.collect::<Vec<_>>()).await?;
-            self.qconf(&["-aattr", "hostgroup", "hostlist", &join(missing, " "), group_name])
-                .await?;
+            self.ensure_resolves(&missing).await?;
+            let names = join(missing.iter().map(|(_, name)| name), " ");
+            self.qconf(&["-aattr", "hostgroup", "hostlist", &names, group_name]).await?;
         }
         // They are all in the same queues as the first.
         let instances = self.show("-sq", &[format!("*@{first}")]).await?;
@@ -95,6 +97,19 @@ impl GridEngine {
     }
 }
 
+/// The name of a placeholder that has a size. They are numbered from one. `qrsub` prints these names
+/// before its reservation's number, so they have no digits that a script could take for that.
+pub(super) fn sized_name(first: &str, number: u64) -> String {
+    in_letters(&format!("{first}-{number}"))
+}
+
+/// Replaces the digits by the letters that follow those of a hexadecimal number.
+fn in_letters(name: &str) -> String {
+    name.chars()
+        .map(|c| c.to_digit(10).and_then(|it| char::from_digit(it + 16, 36)).unwrap_or(c))
+        .collect()
+}
+
 /// The names of the placeholders that have a size, each with its values of complexes.
 fn sized(
     first: &str,
@@ -106,7 +121,7 @@ fn sized(
         let values: BTreeSet<_> = offered.chain(reported(size, pool, complexes)).collect();
         (0..pool.max_nodes.min(MAX_OF_A_SIZE)).map(move |_| values.clone())
     });
-    (1..).map(|number| format!("{first}-{number}")).zip(values).collect()
+    (1..).map(|number| sized_name(first, number)).zip(values).collect()
 }
 
 /// The facts that the daemon on a machine of this size would report, and `qsub -w e` goes by.
@@ -128,12 +143,9 @@ fn reported(size: &Resources, pool: &PoolShapes, complexes: &Complexes) -> Vec<S
     facts.chain([arch.to_owned()]).collect()
 }
 
-/// Derives an address for a placeholder from its name. qmaster needs every host to resolve, and an
+/// Derives an address for a placeholder from its number. qmaster needs every host to resolve, and an
 /// address in 127.128.0.0/9 can't be that of another machine.
-fn loopback_address(name: &str) -> String {
-    // One group's placeholders are numbered from the address of the first, so they never collide.
-    let numbered = name.rsplit_once('-').filter(|(first, _)| first.contains('-'));
-    let (first, number) = numbered.map_or((name, 0), |(it, at)| (it, at.parse().unwrap_or(0)));
+fn loopback_address(first: &str, number: u64) -> String {
     let hash = u64::from_str_radix(Digest::of(&first).as_str(), 16).unwrap_or(0);
     let [.., a, b, c] = ((hash >> 40) + number).to_be_bytes();
     format!("127.{}.{b}.{c}", a | 0x80)

@@ -32,7 +32,9 @@ impl GridEngine {
         let output = self.shell.run_allowing(&["qalter", "-w", "p", id], 1).await.ok()?;
         let prefix = format!("Job {id} ");
         let reasons = output.lines().filter_map(|line| line.strip_prefix(&prefix));
-        let reasons = reasons.filter(|reason| !reason.contains("@headcount-"));
+        // Placeholders, and queues that the job didn't ask for, say nothing about it.
+        let reasons =
+            reasons.filter(|it| !it.contains("@headcount-") && !it.contains("hard queue list"));
         Some(join(reasons.take(MAX_REASONS), "; ")).filter(|words| !words.is_empty())
     }
 }

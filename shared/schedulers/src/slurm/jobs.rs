@@ -219,7 +219,8 @@ impl<'a> Sorter<'a> {
     }
 
     fn blocking_reason(&self, row: &Row<'_>) -> Option<String> {
-        row.blocking_reason(self.now).map(str::to_owned).or_else(|| {
+        let is_over = || self.cluster.policy.is_over_memory_limit(row).then_some("MaxMemPerLimit");
+        row.blocking_reason(self.now).or_else(is_over).map(str::to_owned).or_else(|| {
             let name = self.reservations.in_the_way(row, self.now)?;
             Some(format!("it would run into the reservation {name}"))
         })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     conf::Conf,
-    squeue::{Row, parse_seconds},
+    squeue::{Row, parse_mib, parse_seconds},
 };
 
 /// What the controller's settings say about jobs.
@@ -30,6 +30,7 @@ struct Partition {
     default_memory_per_cpu: Option<u64>,
     is_up: bool,
     max_cpus_per_node: Option<u32>,
+    max_memory_per_node: Option<u32>,
     max_nodes: Option<u32>,
     max_seconds: Option<u64>,
 }
@@ -56,6 +57,7 @@ impl Policy {
                 default_memory_per_cpu: it.number("DefMemPerCPU"),
                 max_cpus_per_node: count("MaxCPUsPerNode"),
                 is_up: !matches!(it.get("State"), Some("DOWN" | "INACTIVE")),
+                max_memory_per_node: count("MaxMemPerNode").filter(|mib| *mib > 0),
                 max_nodes: count("MaxNodes"),
                 max_seconds: it.get("MaxTime").and_then(parse_seconds),
             };
@@ -96,6 +98,14 @@ impl Policy {
     /// The most CPUs of one node that a job in these partitions may have.
     pub(super) fn max_cpus_per_node(&self, partitions: &BTreeSet<String>) -> Option<u32> {
         self.loosest(partitions, |it| it.max_cpus_per_node)
+    }
+
+    /// Whether the job asks for more memory on a node than any of its partitions allows. While
+    /// there are no nodes, Slurm gives that as its reason only some of the time.
+    pub(super) fn is_over_memory_limit(&self, row: &Row<'_>) -> bool {
+        let partitions = row.partitions.split(',').map(str::to_owned).collect();
+        let most = self.loosest(&partitions, |it| it.max_memory_per_node);
+        parse_mib(row.min_memory).zip(most).is_some_and(|(asked, most)| asked > most.into())
     }
 
     /// The most nodes that a job in these partitions may have.
