@@ -48,13 +48,13 @@ pub(crate) fn blueprint_for(
 /// and one whose tag is not its pool's current hash is retired.
 ///
 /// So if a new version of headcount got another hash for the same file, upgrading would retire
-/// every node. That is why it covers the settings and not our scripts. It is also why the tuple
-/// below must keep its form: a new setting may enter it only when it is not at its default.
+/// every node. That is why it covers the settings and not our scripts. It is also why the tuples
+/// below must keep their form: a new setting may enter it only when it is not at its default.
 pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
     let fixed = config.scheduler.fixed_at_launch();
     let scheduler = (fixed != FixedAtLaunch::Nothing).then_some(&config.scheduler);
     let queues = (fixed == FixedAtLaunch::BlockAndQueues).then_some(&pool.queues);
-    Digest::of(&(
+    let released = (
         resolved_machines(pool, stock).fixed_at_launch(),
         (scheduler, queues),
         pool.features.iter().collect::<BTreeSet<_>>(),
@@ -64,7 +64,14 @@ pub(crate) fn revision(config: &Config, pool: &Pool, stock: &Stock) -> Digest {
         &pool.env,
         &pool.setup_commands,
         &pool.start_commands,
-    ))
+    );
+    let Pool { run_as, worker_flags, container, clearml_conf, gpus_per_worker, .. } = pool;
+    let later = (run_as, worker_flags, container, clearml_conf, gpus_per_worker);
+    if later == (&None, &vec![], &None, &None, &None) {
+        Digest::of(&released)
+    } else {
+        Digest::of(&(released, later))
+    }
 }
 
 /// The pool's cloud block with its aliases resolved. A launch that is sent again then asks for the

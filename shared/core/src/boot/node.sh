@@ -41,11 +41,17 @@ secret() {
 # Called before a daemon starts, since it would hand its environment on to other people's jobs.
 forget_secrets() { ((${#HEADCOUNT_SECRETS[@]} == 0)) || unset -v "${HEADCOUNT_SECRETS[@]%%=*}"; }
 
+# as_user SCRIPT: becomes a shell that runs the script as the pool's user. login.sh replaces this.
+as_user() { exec bash -eo pipefail -c "$1"; }
+
 # run LABEL COMMAND: runs one of the pool's commands. A failure is reported under LABEL.
 run() {
     step "$1"
-    bash -eo pipefail -c "$2"
+    (as_user "$2")
 }
+
+# with_flags COMMAND...: runs it with the pool's `worker_flags`, if the pool's settings replace this.
+with_flags() { "$@"; }
 
 # The kernel keeps some of the advertised memory, and Slurm drains a node that claims too much.
 usable_memory_mib() {
@@ -60,7 +66,7 @@ as_pool() {
         HEADCOUNT_PATH=$PATH
         settings
         ((${#HEADCOUNT_SECRETS[@]} == 0)) || export "${HEADCOUNT_SECRETS[@]}"
-        [ "$PATH" = "$HEADCOUNT_PATH" ] || PATH+=:$HEADCOUNT_PATH
+        [ "$PATH" = "$HEADCOUNT_PATH" ] || export HEADCOUNT_POOL_PATH=$PATH: PATH=$PATH:$HEADCOUNT_PATH
         HEADCOUNT_MEMORY_MIB=$(usable_memory_mib)
         "$1"
     ) &
@@ -121,13 +127,17 @@ start() {
     as_pool join
 }
 
+# Runs just before `stop` sends its signal. A scheduler's part may replace it.
+before_stop() { :; }
+
 # Ends the daemon, or whichever step was running. Slurm's and Grid Engine's jobs have process groups
 # of their own, so they run on, and the next daemon takes them over.
 stop() {
-    local group end=$((SECONDS + 60))
-    group=$(cat /run/headcount/group 2>/dev/null) || return 0
-    rm /run/headcount/group
-    kill -TERM -- "-$group" 2>/dev/null || return 0
-    while kill -0 -- "-$group" && ((SECONDS < end)); do sleep 0.1; done 2>/dev/null
-    kill -KILL -- "-$group" 2>/dev/null || true
+    local groups end=$((SECONDS + 60))
+    before_stop || true
+    mapfile -t groups < <(sed 's/^/-/' /run/headcount/group* 2>/dev/null)
+    rm -f /run/headcount/group*
+    ((${#groups[@]})) && kill -TERM -- "${groups[@]}" 2>/dev/null || return 0
+    while kill -0 -- "${groups[@]}" && ((SECONDS < end)); do sleep 0.1; done 2>/dev/null
+    kill -KILL -- "${groups[@]}" 2>/dev/null || true
 }

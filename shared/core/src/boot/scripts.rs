@@ -17,6 +17,8 @@ use crate::{
 const USER_DATA: &str = include_str!("user_data.sh");
 const NODE: &str = include_str!("node.sh");
 const REPORT: &str = include_str!("report.sh");
+const LOGIN: &str = include_str!("login.sh");
+const CONTAINER: &str = include_str!("../config/schedulers/ray/container.sh");
 const PACKAGES: &str = include_str!("packages.sh");
 
 /// Returns the user data for a machine of this pool and size. `machines` is the pool's cloud block.
@@ -30,9 +32,12 @@ pub(super) fn user_data(
     let (pool, scheduler) = (&config.pools[id], &config.scheduler);
     let settings = boot_settings::own_settings(config, pool, occasion)
         + &boot_settings::shell_functions(config, id, pool, size);
-    let ours = without_comments(&[NODE, REPORT, PACKAGES, machines.boot_script()]);
+    // User data is small, so a pool gets only the parts that it uses.
+    let login = if pool.run_as.is_some() || pool.container.is_some() { LOGIN } else { "" };
+    let container = if pool.container.is_some() { CONTAINER } else { "" };
+    let ours = without_comments(&[NODE, login, REPORT, PACKAGES, machines.boot_script()]);
     let join = if pool.start_commands.is_empty() {
-        without_comments(&[scheduler.install_script(), scheduler.join_script()])
+        without_comments(&[scheduler.install_script(), scheduler.join_script(), container])
     } else {
         String::new()
     };

@@ -9,12 +9,13 @@ mkdir -p /etc/headcount /etc/systemd/system /etc/needrestart/conf.d
 mv /etc/headcount/boot.new /etc/headcount/boot
 
 # KillMode and Delegate keep systemd's hands off the jobs and the mounts. The script ends the daemon
-# itself, in ExecStopPost, which runs however the unit ends.
+# itself, in ExecStopPost, which runs however the unit ends. At a shutdown, `After` has that happen
+# while the network and Docker are still up.
 cat >/etc/systemd/system/headcount-node.service <<'UNIT'
 [Unit]
 Description=Join this machine to its cluster
 Wants=network-online.target
-After=network-online.target remote-fs.target
+After=network-online.target remote-fs.target docker.service
 
 [Service]
 ExecStart=/bin/bash /etc/headcount/boot start

@@ -77,19 +77,15 @@ pub(crate) fn nfs_test(mount: &Mount) -> String {
     quoted(["is_nfs"].into_iter().chain(mount_arguments(mount)))
 }
 
-/// Returns the functions `settings`, `mounts`, `secrets`, `setup_commands` and `join`, for a node
-/// of this pool and size. The scheduler's own `join` replaces this one if the pool has no
-/// `start_commands`.
+/// Returns the functions `settings`, `mounts`, `secrets`, `setup_commands` and `join`, and those
+/// for a worker, for a node of this pool and size. The scheduler's own `join` replaces this one if
+/// the pool has no `start_commands`.
 pub(crate) fn shell_functions(
     config: &Config,
     id: &PoolId,
     pool: &Pool,
     size: &Resources,
 ) -> String {
-    let commands = |key: &str, commands: &[String]| -> Vec<_> {
-        let numbered = commands.iter().zip(1..);
-        numbered.map(|(command, n)| quoted(["run", &format!("{key} #{n}"), command])).collect()
-    };
     let mounts = pool
         .mounts
         .iter()
@@ -100,10 +96,39 @@ pub(crate) fn shell_functions(
         function("settings", exports(config, id, pool, size)),
         function("mounts", mounts.collect()),
         function("secrets", secrets.collect()),
-        function("setup_commands", commands("setup_commands", &pool.setup_commands)),
-        function("join", commands("start_commands", &pool.start_commands)),
+        function("setup_commands", commands("run", "setup_commands", &pool.setup_commands)),
+        function("join", commands("run", "start_commands", &pool.start_commands)),
+        worker_functions(pool),
     ]
     .concat()
+}
+
+/// Returns a line for each of the commands under `key`, which has the function `runner` run it.
+fn commands(runner: &str, key: &str, commands: &[String]) -> Vec<String> {
+    let numbered = commands.iter().zip(1..);
+    numbered.map(|(command, n)| quoted([runner, &format!("{key} #{n}"), command])).collect()
+}
+
+/// Returns the functions that carry a pool's `worker_flags` and `container`, if it has them. Each
+/// `with_` function runs its arguments as a command, and adds more arguments.
+fn worker_functions(pool: &Pool) -> String {
+    let with = |name, more: Vec<&str>| function(name, vec![format!("\"$@\" {}", quoted(more))]);
+    let mut functions = String::new();
+    if !pool.worker_flags.is_empty() {
+        functions += &with("with_flags", pool.worker_flags.iter().map(String::as_str).collect());
+    }
+    if let Some(container) = &pool.container {
+        let volumes: Vec<_> =
+            pool.mounts.iter().map(|it| format!("--volume={0}:{0}", it.path)).collect();
+        let options = volumes.iter().chain(&container.run_options).chain([&container.image]);
+        functions += &with("with_image", options.map(String::as_str).chain(["bash"]).collect());
+        let names = pool.env.keys().chain(pool.secrets.keys()).map(String::as_str);
+        functions += &with("with_variables", names.collect());
+        let key = "container.setup_commands";
+        let set_up = commands("run_in_container", key, &container.setup_commands);
+        functions += &function("set_up_container", set_up);
+    }
+    functions
 }
 
 /// One `export` for each variable: ours, then the pool's `env`, then those of the join script.
@@ -115,11 +140,12 @@ fn exports(config: &Config, id: &PoolId, pool: &Pool, size: &Resources) -> Vec<S
         ("HEADCOUNT_MEMORY_MIB", size.memory_mib.floor().to_string()),
         ("HEADCOUNT_GPUS", size.gpus.floor().to_string()),
     ];
+    let ours = ours.into_iter().chain(pool.run_as.clone().map(|user| ("HEADCOUNT_USER", user)));
     let env = pool.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let node = NodeSpec { cluster: &config.cluster, pool_id: id, pool, size };
     let for_join = config.scheduler.block().join_variables(&node);
     let line = |(name, value): (&str, String)| export(name, &value);
-    ours.into_iter().chain(env).map(line).chain(for_join.into_iter().map(line)).collect()
+    ours.chain(env).map(line).chain(for_join.into_iter().map(line)).collect()
 }
 
 /// The arguments of `mount`, less the path.

@@ -58,6 +58,7 @@ pub(super) fn check(config: &Config, tree: &Tree, findings: &mut Findings) {
         check_names(config, id, pool, &mut block);
         check_limits(pool, &mut block);
         check_boot(config, id, pool, &mut block);
+        check_worker(config, pool, &mut block);
         check_cloud(id, pool, &mut block);
     }
 }
@@ -187,6 +188,23 @@ fn check_boot(config: &Config, id: &PoolId, pool: &Pool, block: &mut Checker<'_>
     };
     let fix = "move long commands into the image, or into a script on a mount";
     block.report(&["setup_commands"], Mistake::new(cause, fix));
+}
+
+/// Checks the keys that say how the scheduler's daemon is run, and by whom.
+fn check_worker(config: &Config, pool: &Pool, block: &mut Checker<'_>) {
+    let is_user = |name: &str| name.splitn(2, '@').all(|part| is_word(part.trim_matches('_')));
+    let (cause, fix) = ("this is not a user's name", "write one such as ubuntu");
+    block.require(pool.run_as.as_deref().is_none_or(is_user), &["run_as"], cause, fix);
+
+    let scheduler = config.scheduler.block();
+    for key in pool.scheduler_keys() {
+        let cause = format!("`{key}` is for another scheduler than this cluster's");
+        block.require(scheduler.pool_keys().contains(&key), &[key], &cause, "remove it");
+        let cause = format!("`start_commands` replace the steps that use `{key}`");
+        let is_used = pool.start_commands.is_empty() || key == "max_requeues";
+        block.require(is_used, &[key], &cause, "remove one or the other");
+    }
+    scheduler.check_pool(pool, block);
 }
 
 /// Checks that the pool has one cloud block, and the rules that all clouds share. The cloud then

@@ -6,11 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use wildmatch::WildMatch;
 
-use super::{
-    clouds::Access,
-    pool::{Pool, is_node_health_check},
-    schedulers::Scheduler,
-};
+use super::{clouds::Access, pool::Pool, schedulers::Scheduler};
 use crate::units::{Amount, ClusterName, Dollars, Duration, Limit, PoolId, Resources};
 
 /// The most nodes that a cluster may have. `docs/performance.md` says what lies beyond.
@@ -91,28 +87,23 @@ impl Config {
 
     /// A key in use that an agent which reads no later format than this would stop at.
     pub(crate) fn key_unknown_to(&self, format: u32) -> Option<&'static str> {
-        let is_set = |pool: &Pool| !is_node_health_check(&pool.unhealthy_reasons);
-        (format < 2 && self.pools.values().any(is_set)).then_some("unhealthy_reasons")
+        let mut keys = self.pools.values().flat_map(Pool::later_keys);
+        keys.find(|(_, added_in)| *added_in > format).map(|(key, _)| key)
     }
 
     /// What jobs can use of one of a pool's machines. `seen` is the memory that an idle host of its
     /// type has offered, if one has.
-    ///
-    /// The kernel always keeps a few percent of the memory that the cloud advertises. Where jobs
-    /// are taken or refused by this size, one that asks for all of it must be refused.
     pub(crate) fn usable_size(
         &self,
         pool: &PoolId,
         advertised: &Resources,
         seen: Option<Amount>,
     ) -> Resources {
-        let is_stated = |pool: &Pool| pool.resources.memory_mib > Amount::ZERO;
-        let is_guessed =
-            self.scheduler.has_placeholders() && !self.pools.get(pool).is_some_and(is_stated);
-        let all = advertised.memory_mib;
-        let at_most = if is_guessed { Amount::whole(all.floor() * 98 / 100) } else { all };
-        let mut size = advertised.clone();
-        size.memory_mib = seen.map_or(at_most, |seen| seen.min(all));
+        let mut size = match self.pools.get(pool) {
+            Some(pool) => self.scheduler.block().usable_size(pool, advertised),
+            None => advertised.clone(),
+        };
+        size.memory_mib = seen.map_or(size.memory_mib, |seen| seen.min(advertised.memory_mib));
         size
     }
 

@@ -10,8 +10,9 @@ use super::{
 use crate::units::{Amount, Dollars, Duration, Limit, may_mark_thousands};
 
 const AGENT_DURATIONS: [&str; 2] = ["poll_interval", "terminate_nodes_after"];
-const POOL_DURATIONS: [&str; 6] = [
+const POOL_DURATIONS: [&str; 7] = [
     "idle_timeout",
+    "drain_timeout",
     "boot_timeout",
     "unhealthy_timeout",
     "expire_after",

@@ -38,7 +38,7 @@ pub use self::{
     clouds::*,
     cluster::{Agent, Config, MAX_NODES, MAX_POOLS},
     findings::{Mistakes, Warning},
-    pool::{CapacityType, IdleTimeout, Mount, OnIdle, Pool},
+    pool::{CapacityType, IdleTimeout, MAX_REQUEUES, Mount, OnIdle, Pool},
     prices::Prices,
     schedule::Schedule,
     schedulers::*,

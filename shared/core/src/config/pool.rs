@@ -10,6 +10,7 @@ use super::{
     clouds::{Aws, Azure, Gcp, Machines},
     prices::Prices,
     schedule::Schedule,
+    schedulers::Container,
     secret::Secret,
 };
 use crate::units::{Dollars, Duration, Limit, Resources, display_as_stored, serde_as_text};
@@ -64,10 +65,16 @@ pub struct Pool {
     /// Patterns for the reasons that a health check gives when it drains a node, in which `*`
     /// stands for any text. Such a drain is a fault, while any other is a person's and is left alone.
     #[serde(default = "node_health_check", skip_serializing_if = "is_node_health_check")]
+    #[schemars(extend("default" = NODE_HEALTH_CHECK))]
     pub unhealthy_reasons: Vec<String>,
     /// A node of this age is retired: it takes no new jobs, and goes when its jobs have ended.
     #[serde(default)]
     pub expire_after: Limit,
+    /// How long a node that must go, such as a retired one, is given to finish its jobs. After that
+    /// it is terminated, with its jobs. A node that goes only for lack of work or room is exempt.
+    #[serde(default, skip_serializing_if = "is_never")]
+    #[schemars(extend("default" = "never"))]
+    pub drain_timeout: Limit,
 
     /// How machines are bought: `spot`, `on-demand`, or a list of both in order of preference.
     #[serde(default = "on_demand")]
@@ -109,13 +116,38 @@ pub struct Pool {
     /// Environment variables for a node's commands and for the scheduler's daemon.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
-    /// Shell commands that a node runs as root on its first boot, before it joins.
+    /// Shell commands that a node runs on its first boot, before it joins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub setup_commands: Vec<String>,
     /// Shell commands that a node runs on every boot, in place of the built-in steps that join the
     /// scheduler.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub start_commands: Vec<String>,
+    /// The user who runs the pool's commands, and Ray's or ClearML's worker, in a login shell that
+    /// starts in their home folder. Without it they run as root, and no profile is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_as: Option<String>,
+
+    /// On Ray and ClearML, more arguments for `ray start` or `clearml-agent daemon`. Each item is
+    /// one argument, and no shell reads it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worker_flags: Vec<String>,
+    /// On Ray, a container for the node's worker to run in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
+    /// On ClearML, text that is added to the end of the workers' `clearml.conf`. Name a secret in
+    /// it as `${NAME}`, and never write its value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearml_conf: Option<String>,
+    /// On ClearML, a node runs one worker for each so many of its GPUs. Without it, a node runs one
+    /// worker, which has them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus_per_worker: Option<u32>,
+    /// On ClearML, how often a task that has lost its worker is put back in its queue. The next
+    /// loss marks it as failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = MAX_REQUEUES))]
+    pub max_requeues: Option<u32>,
 
     /// The pool's machines, if they are on EC2. A pool has exactly one of `aws`, `gcp` and `azure`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,8 +167,15 @@ fn node_health_check() -> Vec<String> {
     NODE_HEALTH_CHECK.map(str::to_owned).into()
 }
 
-pub(super) fn is_node_health_check(reasons: &[String]) -> bool {
+fn is_node_health_check(reasons: &[String]) -> bool {
     reasons == NODE_HEALTH_CHECK
+}
+
+/// The default of `max_requeues`. Ray retries a task as often.
+pub const MAX_REQUEUES: u32 = 3;
+
+fn is_never(limit: &Limit) -> bool {
+    *limit == Limit::Never
 }
 
 fn minutes<const N: u64>() -> Duration {
@@ -159,6 +198,30 @@ impl Pool {
     /// How many nodes the pool keeps at this time if it has no jobs.
     pub fn floor_at(&self, now: Timestamp) -> u32 {
         self.min_nodes_at(now).max(self.spare_nodes_at(now))
+    }
+
+    /// The keys that it sets, of those that only some schedulers have a use for.
+    pub(super) fn scheduler_keys(&self) -> impl Iterator<Item = &'static str> {
+        let keys = [
+            ("worker_flags", !self.worker_flags.is_empty()),
+            ("container", self.container.is_some()),
+            ("clearml_conf", self.clearml_conf.is_some()),
+            ("gpus_per_worker", self.gpus_per_worker.is_some()),
+            ("max_requeues", self.max_requeues.is_some()),
+        ];
+        keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key))
+    }
+
+    /// The keys that it sets and that release 0.1.0 lacks, each with the format that added it.
+    pub(super) fn later_keys(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let keys = [
+            ("unhealthy_reasons", 2, !is_node_health_check(&self.unhealthy_reasons)),
+            ("drain_timeout", 3, !is_never(&self.drain_timeout)),
+            ("run_as", 3, self.run_as.is_some()),
+        ];
+        let set =
+            keys.into_iter().filter_map(|(key, format, is_set)| is_set.then_some((key, format)));
+        set.chain(self.scheduler_keys().map(|key| (key, 3)))
     }
 
     /// The pool's cloud block. A pool that has passed the checks has exactly one.

@@ -139,6 +139,11 @@ impl Resources {
         self.named.iter().map(|(name, amount)| (name.as_str(), *amount))
     }
 
+    /// The model of its GPUs, such as `t4`, if that is known.
+    pub fn gpu_model(&self) -> Option<&str> {
+        self.named().filter_map(|(name, _)| name.strip_prefix("gpus:")).last()
+    }
+
     /// Every amount that isn't zero.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Amount)> {
         let common = [("cpus", self.cpus), ("memory_mib", self.memory_mib), ("gpus", self.gpus)];

@@ -4,9 +4,10 @@
 use crate::{
     config::{
         checker::{Checker, USE_A_WORD, is_word},
+        mistake::Mistake,
         pool::Pool,
     },
-    units::{ClusterName, PoolId, Resources},
+    units::{Amount, ClusterName, PoolId, Resources},
 };
 
 /// The `scheduler` block of one kind of scheduler.
@@ -18,6 +19,14 @@ pub(in crate::config) trait SchedulerBlock {
     fn check_queues(&self, queues: &[String], pool: &mut Checker<'_>) {
         check_queue_names(queues, is_word, pool);
     }
+
+    /// Which of [`Pool::scheduler_keys`] it has a use for.
+    fn pool_keys(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Checks those keys, and anything else in a pool that only this scheduler would refuse.
+    fn check_pool(&self, _pool: &Pool, _block: &mut Checker<'_>) {}
 
     /// Whether this text may be one of a pool's `features`.
     fn is_feature(&self, text: &str) -> bool {
@@ -41,6 +50,24 @@ pub(in crate::config) trait SchedulerBlock {
 
     /// Whether it takes or refuses a job by the size of hosts that stand in for the pools' nodes.
     fn has_placeholders(&self) -> bool {
+        false
+    }
+
+    /// What jobs can use of one of the pool's machines, as far as is known before it boots.
+    ///
+    /// The kernel always keeps a few percent of the memory that the cloud advertises. Where jobs
+    /// are taken or refused by this size, one that asks for all of it must be refused.
+    fn usable_size(&self, pool: &Pool, advertised: &Resources) -> Resources {
+        let mut size = advertised.clone();
+        if self.has_placeholders() && pool.resources.memory_mib == Amount::ZERO {
+            size.memory_mib = Amount::whole(size.memory_mib.floor() * 98 / 100);
+        }
+        size
+    }
+
+    /// Whether a busy host that is to go stays open to new jobs, since closing it would end those
+    /// that it has.
+    fn keeps_busy_hosts_open(&self) -> bool {
         false
     }
 
@@ -78,6 +105,31 @@ pub(super) fn check_queue_names(
     let (cause, fix) = ("the pool serves no queue", "list at least one under `queues`");
     pool.require(!queues.is_empty(), &["queues"], cause, fix);
     pool.each("queues", queues, is_name, ("a queue name", USE_A_WORD));
+}
+
+/// Checks a pool's `worker_flags`. Each of `refused` is a flag, and what to do instead.
+pub(super) fn check_worker_flags(pool: &Pool, refused: &[(&str, &str)], block: &mut Checker<'_>) {
+    for (index, argument) in pool.worker_flags.iter().enumerate() {
+        let at = ["worker_flags", &index.to_string()];
+        let flag = argument.split('=').next().unwrap_or_default();
+        if let Some((_, fix)) = refused.iter().find(|(it, _)| *it == flag) {
+            block.report(&at, Mistake::new(format!("a node can't be given `{flag}`"), *fix));
+        }
+    }
+    check_arguments("worker_flags", &pool.worker_flags, block);
+}
+
+/// Checks a list of options for a command, which no shell will split.
+pub(super) fn check_arguments(key: &str, arguments: &[String], block: &mut Checker<'_>) {
+    for (index, argument) in arguments.iter().enumerate() {
+        let (at, is_option) = ([key, &index.to_string()], argument.starts_with('-'));
+        let cause = "the list starts with something that is not an option";
+        block.require(is_option || index > 0, &at, cause, "start it with a dash");
+        let name = argument.split('=').next().unwrap_or_default();
+        let cause = "this is passed on as one argument, since no shell splits it";
+        let fix = "write each argument as an item of its own, or write --option=value";
+        block.require(!is_option || !name.contains(char::is_whitespace), &at, cause, fix);
+    }
 }
 
 /// Checks a block's `address`, of which `host` is the part that must be a name or an IPv4 address.

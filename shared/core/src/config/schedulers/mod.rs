@@ -18,7 +18,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::block::FixedAtLaunch;
 pub(super) use self::block::NodeSpec;
 use self::block::SchedulerBlock;
-pub use self::{clearml::ClearMl, gridengine::GridEngine, starter::Starter};
+pub use self::{
+    clearml::{CLEARML_WORKERS, ClearMl},
+    gridengine::GridEngine,
+    ray::container::Container,
+    starter::Starter,
+};
 
 /// The `scheduler` block, whose `kind` says which keys it has.
 // A new variant should hold a struct from its own folder, as `GridEngine` does. Those with fields
@@ -77,6 +82,11 @@ impl Scheduler {
     /// Whether it takes or refuses a job by the size of hosts that stand in for the pools' nodes.
     pub(crate) fn has_placeholders(&self) -> bool {
         self.block().has_placeholders()
+    }
+
+    /// Whether a busy host that is to go stays open to new jobs until it is idle.
+    pub fn keeps_busy_hosts_open(&self) -> bool {
+        self.block().keeps_busy_hosts_open()
     }
 
     /// Which of the scheduler's settings a node keeps for life.

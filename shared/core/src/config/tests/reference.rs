@@ -50,6 +50,7 @@ fn the_reference_page_and_the_schema_file_are_in_step() {
         ("A pool", "Pool"),
         ("A schedule", "Schedule"),
         ("A mount", "Mount"),
+        ("`container`", "Container"),
         ("`aws`", "Aws"),
         ("`root_volume`", "RootVolume"),
         ("`gcp`", "Gcp"),

@@ -6,10 +6,30 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    block::{FixedAtLaunch, NodeSpec, SchedulerBlock, check_queue_names},
+    block::{FixedAtLaunch, NodeSpec, SchedulerBlock, check_queue_names, check_worker_flags},
     starter::{Starter, store_secret},
 };
-use crate::config::checker::Checker;
+use crate::{
+    config::{checker::Checker, pool::Pool},
+    units::{Amount, Resources, join},
+};
+
+/// The resource that counts a ClearML node's workers, each of which runs one task at a time.
+pub const CLEARML_WORKERS: &str = "workers";
+
+const KILLS_TASKS: &str = "remove it; such a worker kills its tasks when it is told to leave";
+const IS_NO_WORKER: &str = "remove it; the node runs the worker in the foreground";
+/// The flags of `clearml-agent daemon` under which a node could not join, or could not leave safely.
+const REFUSED_FLAGS: [(&str, &str); 8] = [
+    ("--services-mode", KILLS_TASKS),
+    ("--dynamic-gpus", "use `gpus_per_worker`; such a worker kills its tasks when it leaves"),
+    ("--detached", IS_NO_WORKER),
+    ("-d", IS_NO_WORKER),
+    ("--stop", IS_NO_WORKER),
+    ("--queue", "list queues under the pool's `queues`"),
+    ("--create-queue", "remove it; the agent creates the queues"),
+    ("--git-pass", "give it as the secret CLEARML_AGENT_GIT_PASS"),
+];
 
 /// What `headcount init` writes and advises for this scheduler.
 pub(super) const STARTER: Starter = Starter {
@@ -59,8 +79,24 @@ impl SchedulerBlock for ClearMl {
         check_queue_names(queues, is_name, pool);
     }
 
+    fn pool_keys(&self) -> &'static [&'static str] {
+        &["worker_flags", "clearml_conf", "gpus_per_worker", "max_requeues"]
+    }
+
+    fn check_pool(&self, pool: &Pool, block: &mut Checker<'_>) {
+        let mut refused = REFUSED_FLAGS.to_vec();
+        if let Some(gpus) = pool.gpus_per_worker {
+            let (cause, fix) =
+                ("a worker needs at least one GPU", "for one worker, remove the key");
+            block.require(gpus > 0, &["gpus_per_worker"], cause, fix);
+            let fix = "remove it, or remove `gpus_per_worker`";
+            refused.extend([("--gpus", fix), ("--cpu-only", fix)]);
+        }
+        check_worker_flags(pool, &refused, block);
+    }
+
     fn join_script(&self) -> &'static str {
-        include_str!("join.sh")
+        concat!(include_str!("../worker.sh"), include_str!("join.sh"))
     }
 
     fn node_secrets(&self) -> &'static [&'static str] {
@@ -72,7 +108,15 @@ impl SchedulerBlock for ClearMl {
     }
 
     fn join_variables(&self, node: &NodeSpec<'_>) -> Vec<(&'static str, String)> {
+        let gpu_lists = node.pool.gpus_per_worker.map(|each| {
+            let each = u64::from(each);
+            let list = |worker| join(worker * each..(worker + 1) * each, ",");
+            // The check of the cluster file gets here with any figure that a user has written.
+            join((0..workers(node.pool, node.size).min(1024)).map(list), "\n")
+        });
         let variables = [
+            ("HEADCOUNT_GPU_LISTS", gpu_lists),
+            ("HEADCOUNT_CONF", node.pool.clearml_conf.clone()),
             ("CLEARML_WEB_HOST", self.web_address.clone()),
             ("CLEARML_FILES_HOST", self.files_address.clone()),
             ("CLEARML_API_HOST", Some(self.address.clone())),
@@ -81,10 +125,21 @@ impl SchedulerBlock for ClearMl {
         variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
+    fn usable_size(&self, pool: &Pool, advertised: &Resources) -> Resources {
+        let mut size = advertised.clone();
+        size.set(CLEARML_WORKERS, Amount::whole(workers(pool, advertised)));
+        size
+    }
+
     /// A worker is given its queues when it starts, and can't be told of others.
     fn fixed_at_launch(&self) -> FixedAtLaunch {
         FixedAtLaunch::BlockAndQueues
     }
+}
+
+/// How many workers one of the pool's machines of this size runs.
+fn workers(pool: &Pool, size: &Resources) -> u64 {
+    pool.gpus_per_worker.map_or(1, |each| size.gpus.floor() / u64::from(each.max(1)))
 }
 
 fn advice(cluster: &str) -> String {

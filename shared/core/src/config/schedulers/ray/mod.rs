@@ -3,19 +3,46 @@
 //! Ray has no queues. Work picks its nodes by their resources and their *labels*, so a pool's
 //! `features` become labels. A node joins by running `ray start` with them.
 
+pub(super) mod container;
+
 use std::collections::BTreeMap;
 
 use super::{
-    block::{NodeSpec, SchedulerBlock, check_address, without_port},
+    block::{NodeSpec, SchedulerBlock, check_address, check_worker_flags, without_port},
     starter::{Starter, store_secret},
 };
 use crate::{
-    config::checker::{Checker, is_word},
-    units::{PoolId, Resources, join},
+    config::{
+        checker::{Checker, is_word},
+        mistake::Mistake,
+        pool::Pool,
+    },
+    units::{Amount, PoolId, Resources, join},
 };
 
 /// The label that marks a node as ours. Its value is the cluster's name.
 pub const CLUSTER_LABEL: &str = "headcount-cluster";
+
+/// The size of a node's object store in bytes, which Ray lists among its resources.
+const OBJECT_STORE: &str = "object_store_memory";
+/// What a resource's name starts with in Ray, if it stands for a model of GPU.
+const ACCELERATOR: &str = "accelerator_type:";
+/// The most that Ray gives its object store by default, which is 200 GB.
+const MAX_OBJECT_STORE_MIB: u64 = 190_735;
+
+const USE_RESOURCES: &str = "set it in the pool's `resources`, so that launches are planned by it";
+const USE_FEATURES: &str = "write labels as the pool's `features`";
+/// The flags of `ray start` that would make a node other than it was planned.
+const REFUSED_FLAGS: [(&str, &str); 8] = [
+    ("--head", "remove it; headcount launches only workers"),
+    ("--address", "remove it; nodes join the scheduler's `address`"),
+    ("--num-cpus", USE_RESOURCES),
+    ("--num-gpus", USE_RESOURCES),
+    ("--memory", USE_RESOURCES),
+    ("--resources", USE_RESOURCES),
+    ("--labels", USE_FEATURES),
+    ("--labels-file", USE_FEATURES),
+];
 
 /// What `headcount init` writes and advises for this scheduler.
 pub(super) const STARTER: Starter = Starter {
@@ -40,13 +67,34 @@ impl SchedulerBlock for Ray<'_> {
         pool.require(queues.is_empty(), &["queues"], "Ray has no queues", "remove this");
     }
 
+    fn pool_keys(&self) -> &'static [&'static str] {
+        &["worker_flags", "container"]
+    }
+
+    fn check_pool(&self, pool: &Pool, block: &mut Checker<'_>) {
+        check_worker_flags(pool, &REFUSED_FLAGS, block);
+        if let Some(container) = &pool.container {
+            container.check(&mut block.under(&["container"]));
+        }
+        for (theirs, ours) in [("CPU", "cpus"), ("GPU", "gpus"), ("memory", "memory_mib")] {
+            if pool.resources.get(theirs) > Amount::ZERO {
+                let cause = format!("`ray start` refuses a resource that is called `{theirs}`");
+                let mistake = Mistake::new(cause, format!("write `{ours}`"));
+                block.report(&["resources", theirs], mistake);
+            }
+        }
+        let is_enough = !(1..75 << 20).contains(&pool.resources.get(OBJECT_STORE).floor());
+        let (cause, fix) = ("Ray's object store needs at least 75 MiB", "write its size in bytes");
+        block.require(is_enough, &["resources", OBJECT_STORE], cause, fix);
+    }
+
     /// A label is `KEY` or `KEY=VALUE`, and a key may have a prefix, as in `example.com/team`.
     fn is_feature(&self, label: &str) -> bool {
         label.splitn(2, '=').all(|side| side.split('/').all(is_word))
     }
 
     fn join_script(&self) -> &'static str {
-        include_str!("join.sh")
+        concat!(include_str!("../worker.sh"), include_str!("join.sh"))
     }
 
     fn node_secrets(&self) -> &'static [&'static str] {
@@ -58,19 +106,54 @@ impl SchedulerBlock for Ray<'_> {
     }
 
     fn join_variables(&self, node: &NodeSpec<'_>) -> Vec<(&'static str, String)> {
-        let mut labels = labels(node.pool_id, &node.pool.features, node.size);
+        let size = self.usable_size(node.pool, node.size);
+        let mut labels = labels(node.pool_id, &node.pool.features, &size);
         labels.insert(CLUSTER_LABEL.to_owned(), node.cluster.to_string());
-        // Ray works these labels out itself, and lets nobody else set them.
-        labels.retain(|key, _| !key.starts_with("ray.io/"));
         let labels = labels.iter().map(|(key, value)| format!("{key}={value}"));
-        // It also finds a GPU's model itself.
-        let resources: BTreeMap<_, _> =
-            node.size.named().filter(|(name, _)| !name.starts_with("gpus:")).collect();
-        vec![
+        // Ray finds a GPU's model itself, but may not give it the name that it was planned by.
+        let resources = node.size.named().filter(|(name, _)| *name != OBJECT_STORE);
+        let resources: BTreeMap<_, _> = resources
+            .map(|(name, amount)| match name.strip_prefix("gpus:") {
+                Some(model) => (format!("{ACCELERATOR}{}", model.to_uppercase()), Amount::whole(1)),
+                None => (name.to_owned(), amount),
+            })
+            .collect();
+        let mut variables = vec![
             ("HEADCOUNT_HEAD", with_port(self.address)),
             ("HEADCOUNT_LABELS", join(labels, ",")),
             ("HEADCOUNT_RESOURCES", serde_json::json!(resources).to_string()),
-        ]
+            ("HEADCOUNT_TASK_MEMORY", (size.memory_mib.floor() << 20).to_string()),
+        ];
+        let object_store = Some(node.size.get(OBJECT_STORE).floor()).filter(|bytes| *bytes > 0);
+        variables.extend(object_store.map(|bytes| ("HEADCOUNT_OBJECT_STORE", bytes.to_string())));
+        variables
+    }
+
+    /// Ray keeps 30% of the memory for its object store, up to a limit. Left alone it would take
+    /// that share of whatever is free as it starts, so a node is told the exact figure.
+    fn usable_size(&self, pool: &Pool, advertised: &Resources) -> Resources {
+        let amounts = advertised.iter().filter(|(name, _)| *name != OBJECT_STORE);
+        let mut size: Resources = amounts
+            .map(|(name, amount)| match name.strip_prefix(ACCELERATOR) {
+                Some(model) => (format!("gpus:{}", model.to_lowercase()), amount),
+                None => (name.to_owned(), amount),
+            })
+            .collect();
+        if pool.resources.memory_mib == Amount::ZERO {
+            let all = size.memory_mib.floor();
+            // The kernel and Ray's own processes take about a twentieth.
+            let beside = |object_store| (all * 95 / 100).saturating_sub(object_store);
+            size.memory_mib = Amount::whole(match advertised.get(OBJECT_STORE).floor() {
+                0 => (all * 7 / 10).max(beside(MAX_OBJECT_STORE_MIB)),
+                bytes => beside(bytes >> 20),
+            });
+        }
+        size
+    }
+
+    /// Ray's only way to close a busy node is to announce that the node is about to be lost.
+    fn keeps_busy_hosts_open(&self) -> bool {
+        true
     }
 }
 
@@ -79,16 +162,14 @@ pub fn with_port(address: &str) -> String {
     if address.contains(':') { address.to_owned() } else { format!("{address}:6379") }
 }
 
-/// The labels that a pool's nodes of this size will have, those that Ray adds included. A feature
-/// with no value is a label whose value is `true`.
+/// The labels that a pool's nodes of this size will have wherever they run, those that Ray adds
+/// included. A feature with no value is a label whose value is `true`.
 pub fn labels(pool: &PoolId, features: &[String], size: &Resources) -> BTreeMap<String, String> {
+    let model =
+        size.gpu_model().map(|it| ("ray.io/accelerator-type".to_owned(), it.to_uppercase()));
     let own = features.iter().map(|feature| feature.split_once('=').unwrap_or((feature, "true")));
-    let own = own
-        .chain([("ray.io/node-group", pool.as_str())])
-        .map(|(key, value)| (key.to_owned(), value.to_owned()));
-    let models = size.named().filter_map(|(name, _)| name.strip_prefix("gpus:"));
-    own.chain(models.map(|model| ("ray.io/accelerator-type".to_owned(), model.to_uppercase())))
-        .collect()
+    let own = [("ray.io/node-group", pool.as_str())].into_iter().chain(own);
+    model.into_iter().chain(own.map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
 }
 
 fn advice(cluster: &str) -> String {
