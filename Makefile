@@ -40,8 +40,8 @@ demo: build tools $(TOOLS_FOR_$(DEMO_SCHEDULER)) ## Scale from zero and back; SC
 	@bash local-cloud/machine/packages.sh $(DEMO_SCHEDULER)
 	@$(BIN)/local-cloud demo $(DEMO_SCHEDULER)
 
-test: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS_FOR_ray) $(TOOLS_FOR_clearml) $(TOOLS)/models/installed images ## Run every test
-	@bash local-cloud/machine/packages.sh slurm gridengine
+test: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS_FOR_ray) $(TOOLS_FOR_clearml) $(TOOLS)/ray-libraries/installed $(TOOLS)/models/installed images ## Run every test
+	@bash local-cloud/machine/packages.sh slurm gridengine containers
 	$(TEST)
 	$(MAKE) soak SEEDS=2000
 

@@ -37,6 +37,9 @@ pub(crate) fn node_reason(node: &Node, report: &Report, now: Timestamp) -> Strin
         // An ordinary working node has nothing to explain but what it is doing.
         Status::Ready if !node.is_protected() => activity,
         Status::Ready | Status::Draining => format!("{reason}; {activity}"),
+        Status::Leaving if seen.host.as_ref().is_some_and(|host| host.busy) => {
+            format!("{reason}; {activity}")
+        }
         _ => reason,
     }
 }

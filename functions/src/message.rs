@@ -48,7 +48,10 @@ pub fn hints(body: &str, now: Timestamp) -> Result<Vec<Hint>, Poison> {
         Some("EC2 Instance State-change Notification") => single(instance, None),
         // EC2 will take this spot instance back in two minutes.
         Some("EC2 Spot Instance Interruption Warning") => {
-            single(instance, notice(NoticeKind::Interruption))
+            // The two minutes run from the event, however long it took to reach us.
+            let sent = event["time"].as_str().and_then(|time| time.parse().ok());
+            let due = sent.map_or(now, |sent: Timestamp| sent.min(now));
+            single(instance, Some(News::Notice(Notice { kind: NoticeKind::Interruption, due })))
         }
         // This spot instance is at a raised risk of being taken back.
         Some("EC2 Instance Rebalance Recommendation") => {
@@ -130,7 +133,9 @@ mod tests {
         let news = |name: &str| news_in(&samples["wanted"][name].to_string());
         let notice = |kind, due| Some(News::Notice(Notice { kind, due }));
         assert_eq!(news("state change"), None);
-        assert_eq!(news("interruption"), notice(NoticeKind::Interruption, NOW));
+        let sent = samples["wanted"]["interruption"]["time"].as_str().unwrap().parse().unwrap();
+        assert!(sent < NOW);
+        assert_eq!(news("interruption"), notice(NoticeKind::Interruption, sent));
         assert_eq!(news("rebalance"), notice(NoticeKind::Rebalance, NOW));
         let start = "2026-08-27T13:19:03Z".parse().unwrap();
         assert_eq!(news("retirement"), notice(NoticeKind::Maintenance, start));

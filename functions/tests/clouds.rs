@@ -155,17 +155,17 @@ async fn a_node_gets_its_identity_and_secrets_from_its_own_cloud() {
         let script =
             &user_data[user_data.find("set -euo").unwrap()..user_data.rfind("\n\"$1\"\n").unwrap()];
         let shown = "$HEADCOUNT_INSTANCE_ID $HEADCOUNT_INSTANCE_TYPE $HEADCOUNT_ADDRESS \
-                     ${HEADCOUNT_SECRETS#*=}";
+                     $HEADCOUNT_ZONE $HEADCOUNT_MARKET ${HEADCOUNT_SECRETS#*=}";
         let mut bash = tokio::process::Command::new("bash");
         bash.arg("-c")
-            .arg(format!("{script}\nstep() {{ :; }}; identify; secrets; echo {shown}"))
+            .arg(format!("{script}\nstep() {{ :; }}; identify; locate; secrets; echo {shown}"))
             .env("GCE_METADATA_HOST", address.to_string());
         for name in
             ["AZURE_METADATA_ENDPOINT", "HEADCOUNT_ENDPOINT_GCP", "HEADCOUNT_ENDPOINT_AZURE"]
         {
             bash.env(name, format!("http://{address}"));
         }
-        assert_eq!(output(&mut bash).await.unwrap(), "hc-1 small 10.0.0.9 hunter2\n");
+        assert_eq!(output(&mut bash).await.unwrap(), "hc-1 small 10.0.0.9 north-a spot hunter2\n");
     }
 }
 

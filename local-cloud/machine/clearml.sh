@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ClearML on the local head. Its server is our stand-in, src/clearml.rs, which runs outside the head
+# ClearML on the local head. Its server is our stand-in, src/clearml, which runs outside the head
 # but listens on a socket inside it. So there is nothing to install, only two ways to call it.
 
 install_scheduler() { :; }

@@ -11,6 +11,7 @@ for scheduler in "$@"; do
     slurm | oldslurm) wanted+=(debian-archive-keyring iproute2 curl python3 mariadb-server-core libmariadb3) ;;
     gridengine) wanted+=(gridengine-master gridengine-exec gridengine-client iproute2 curl python3) ;;
     ray | clearml) wanted+=(iproute2 curl python3) ;;
+    containers) wanted+=(podman crun procps) ;;
     images) wanted+=(mmdebstrap apt-utils debian-archive-keyring) ;;
     esac
 done

@@ -4,6 +4,7 @@ use std::{
     net::TcpListener,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -13,7 +14,7 @@ use headcount_sim::region::{Fleet, Place, catalogue::SUBNETS};
 use tokio::task::JoinSet;
 
 use crate::{
-    Head, Image, Kind, MiniStack, ec2,
+    Head, Image, Kind, MiniStack, checkout, ec2,
     head::HEAD_ADDRESS,
     hypervisor::{Entrances, Hypervisor, ROLE_TAG},
     image::copy_disk,
@@ -91,6 +92,21 @@ impl LocalCloud {
         let words = self.entrances.lock().get(id).cloned();
         let words = words.with_context(|| format!("{id} has no running machine"))?;
         output(self.aws.command(&words[0]).args(&words[1..]).args(["bash", "-ec", script])).await
+    }
+
+    /// Shuts an instance's operating system down, as a cloud does before it takes a machine back. The
+    /// cloud goes on showing it as running for some seconds, in which its processes can say goodbye.
+    pub async fn shut_down(&self, id: &NodeId) -> Result<()> {
+        let stand_ins = checkout().join("local-cloud/machine/bin");
+        let stand_ins = shlex::try_quote(&stand_ins.to_string_lossy())?.into_owned();
+        let script = format!(
+            "if [ -d /run/systemd/system ]; then systemctl --no-block poweroff
+             else PATH={stand_ins}:$PATH; exec systemctl poweroff; fi"
+        );
+        self.run_on(id, &script).await?;
+        // ClearML's worker looks at its task every five seconds.
+        tokio::time::sleep(Duration::from_secs(8)).await;
+        Ok(())
     }
 
     /// Makes [`Image::Copied`] from the disk of an instance that has really booted.

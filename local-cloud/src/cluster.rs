@@ -11,10 +11,10 @@ use headcount_core::{
 };
 use headcount_sim::region::Faults;
 use headcount_store::DynamoStore;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{CLUSTER, Head, Kind, LocalCloud, output, process::Daemon, wait_for};
+use crate::{CLUSTER, Head, Kind, LocalCloud, event, output, process::Daemon, wait_for};
 
 /// A running cluster in a temporary folder. Dropping it ends all of it and deletes the folder.
 pub struct Cluster {
@@ -148,6 +148,33 @@ impl Cluster {
     pub fn terminate(&self, ids: &[NodeId]) {
         let result = self.cloud.ec2.state().region.end(End::Terminate, ids, jiff::Timestamp::now());
         result.expect("they exist");
+    }
+
+    /// Sends EC2's warning that it takes this spot machine back in two minutes, and returns the time
+    /// that the warning bears.
+    pub async fn warn_of_reclaim(&self, id: &NodeId) -> Result<jiff::Timestamp> {
+        let detail = json!({"instance-id": id, "instance-action": "terminate"});
+        let warning = event("EC2 Spot Instance Interruption Warning", &detail);
+        self.send_event(&warning.to_string()).await?;
+        Ok(warning["time"].as_str().context("it has no time")?.parse()?)
+    }
+
+    /// Returns the one instance that is running.
+    pub fn only_node(&self) -> NodeId {
+        let [node] = self.in_state(State::Running).try_into().expect("one instance runs");
+        node
+    }
+
+    /// Waits until what `headcount` prints for these arguments has this text in it, and returns all
+    /// that it printed.
+    pub async fn until_says(&self, arguments: &[&str], text: &str) -> Result<String> {
+        let mut said = String::new();
+        let says = async || {
+            said = self.headcount(arguments).await.unwrap_or_else(|error| error.to_string());
+            said.contains(text)
+        };
+        let result = self.until(&format!("`{text}`"), says).await;
+        result.with_context(|| said.clone()).map(|()| said)
     }
 
     /// Puts a message on the events queue, where EventBridge would deliver it.

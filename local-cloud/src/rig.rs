@@ -163,8 +163,7 @@ impl Rig {
             size: listing.size.clone(),
             features: self.config.pools[&pool].features.clone(),
             pool: Some(pool),
-            joined: false,
-            id,
+            ..Member::stray(id)
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use headcount_core::{model::State, units::NodeId};
+use headcount_core::{config::CapacityType, model::State, units::NodeId};
 use headcount_replay::catalogue::MachineType;
 use headcount_sim::region::Instance;
 
@@ -23,6 +23,8 @@ pub(super) struct Guest {
     pub(super) hostname: String,
     pub(super) address: Ipv4Addr,
     pub(super) machine: &'static MachineType,
+    pub(super) capacity_type: CapacityType,
+    pub(super) zone: &'static str,
     /// The image, if it is one that really boots.
     pub(super) image: Option<Image>,
     pub(super) role: String,
@@ -65,6 +67,8 @@ impl Guest {
             hostname: instance.hostname(),
             address: instance.address,
             machine: instance.machine,
+            capacity_type: instance.capacity_type,
+            zone: instance.subnet.zone,
             image: Image::with_id(&instance.image),
             role: instance.tag(ROLE_TAG).unwrap_or("NodeRole").to_owned(),
             script: instance.user_data.clone(),

@@ -25,6 +25,8 @@ pub(super) fn routes(guest: &Guest, aws: Arc<MiniStack>) -> Router {
         ("instance-type", guest.machine.name.to_owned()),
         ("local-hostname", format!("{}.ec2.internal", guest.hostname)),
         ("local-ipv4", guest.address.to_string()),
+        ("instance-life-cycle", guest.capacity_type.to_string()),
+        ("placement/availability-zone", guest.zone.to_owned()),
         ("placement/region", REGION.to_owned()),
         ("iam/security-credentials/", guest.role.clone()),
     ]);

@@ -189,7 +189,13 @@ impl Hypervisor {
             // The only secret that the tests keep on those clouds is Slurm's.
             let key = fs::read(self.folder.join("head/etc/munge/munge.key")).unwrap_or_default();
             let (name, secret) = (guest.id.as_str(), BASE64_STANDARD.encode(key));
-            rest::metadata_routes(name, guest.machine.name, guest.address, &secret)
+            rest::metadata_routes(
+                name,
+                guest.machine.name,
+                guest.address,
+                (guest.zone, guest.capacity_type),
+                &secret,
+            )
         } else {
             imds::routes(guest, aws.clone())
         };

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use headcount_core::model::State;
-use headcount_local_cloud::{Cluster, Job, Kind, event};
+use headcount_local_cloud::{Cluster, Job, Kind};
 use serde_json::json;
 
 use crate::on;
@@ -50,10 +50,7 @@ async fn a_spot_interruption_gets_a_replacement_first_and_a_rerun_after(kind: Ki
     cluster.until_lines("started", 1).await?;
     let interrupted = cluster.in_state(State::Running);
 
-    let detail = json!({"instance-id": interrupted[0], "instance-action": "terminate"});
-    cluster
-        .send_event(&event("EC2 Spot Instance Interruption Warning", &detail).to_string())
-        .await?;
+    cluster.warn_of_reclaim(&interrupted[0]).await?;
     let is_prepared = async || {
         let states = cluster.head.run("sinfo -h -N -o %T | sort").await.unwrap_or_default();
         // In Slurm, a host that is `draining` still runs a job but takes no new one.

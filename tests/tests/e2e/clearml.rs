@@ -2,7 +2,7 @@
 //! checks the stand-in itself.
 
 use anyhow::Result;
-use headcount_core::{model::State, ports::Verb};
+use headcount_core::model::State;
 use headcount_local_cloud::{ClearMlServer, Cluster, Job, Kind, Rig, wait_for};
 use serde_json::{Value, json};
 
@@ -159,34 +159,26 @@ on!(a_task_popped_by_a_worker_that_then_died_is_queued_again: clearml = ClearMl)
 /// One task here is lost after the first step and one after the second, so neither names the
 /// worker.
 async fn a_task_popped_by_a_worker_that_then_died_is_queued_again(kind: Kind) -> Result<()> {
-    let rig = Rig::start(kind, "cpu: {max_nodes: 1}").await?;
-    let nodes = ["i-1", "i-2"].map(|id| headcount_core::ports::Member::stray(id.into()));
-    assert!(rig.scheduler.apply(Verb::Open, &nodes).await.is_empty());
-    rig.head.submit(Job { tasks: 2, ..Job::new("true") }).await?;
+    // The machine never starts its worker, so the test can play that.
+    let pool = "cpu: {max_nodes: 1, setup_commands: [sleep 600]}";
+    let cluster = Cluster::start(kind, pool).await?;
+    cluster.head.submit(Job { tasks: 2, ..Job::new("true") }).await?;
+    cluster.until_says(&["nodes"], "booting").await?;
+    let server = &cluster.head.clearml;
     {
-        let records = &mut *rig.head.clearml.records();
+        let records = &mut *server.records();
         let batch = records.queues.values().find(|it| it["name"] == "batch").unwrap();
         let queue = json!({"queue": batch["id"]});
-        for node in &nodes {
-            let worker = format!("headcount-local:cpu:t:{}", node.id);
-            let registration = json!({"worker": worker, "queues": [queue["queue"]]});
-            records.call("workers.register", &registration).unwrap();
-        }
         records.call("queues.get_next_task", &queue).unwrap();
         let task = &records.call("queues.get_next_task", &queue).unwrap()["entry"]["task"];
         records
             .call("tasks.started", &json!({"task": task, "status_message": "pulled by agent"}))
             .unwrap();
     }
-    // Either worker may have had them. Neither two evictions at once nor a repeat of those may
-    // queue the tasks a third time.
-    for _ in 0..2 {
-        let evict = |nodes| rig.scheduler.apply(Verb::Evict, nodes);
-        let failures = tokio::join!(evict(&nodes[..1]), evict(&nodes[1..]));
-        assert!(failures.0.is_empty() && failures.1.is_empty(), "{failures:?}");
-    }
-    assert_eq!(rig.head.clearml.records().enqueued.values().collect::<Vec<_>>(), [&2, &2]);
-    Ok(())
+    cluster.terminate(&[cluster.only_node()]);
+    let counts = || server.records().enqueued.values().copied().collect::<Vec<_>>();
+    cluster.until("both to be queued again", async || counts() == [2, 2]).await?;
+    cluster.until_says(&["history"], "a machine died just after taking it").await.map(drop)
 }
 
 on!(docker_mode_runs_the_task_in_the_pools_image: clearml = ClearMl);

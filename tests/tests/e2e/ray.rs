@@ -51,12 +51,13 @@ async fn tasks_actors_and_placement_groups_become_shapes(kind: Kind) -> Result<(
         ),
         (
             "run.options(label_selector={'disk': 'tape'}).remote('')",
-            "1 blocked: labels that no pool has",
+            "1 blocked: labels that no pool has (disk=tape)",
         ),
         ("group([{'CPU': 2}] * 3, 'PACK')", "1 of 3 × cpus=2 Any"),
         ("group([{'CPU': 2}] * 3, 'SPREAD')", "1 of 3 × cpus=2 Any"),
         ("group([{'CPU': 1}] * 3, 'STRICT_SPREAD')", "1 of 3 × cpus=1 Distinct"),
         ("group([{'CPU': 1}, {'CPU': 2, 'GPU': 1}], 'STRICT_PACK')", "1 of cpus=3 gpus=1"),
+        ("group([{'CPU': 1}, {'GPU': 1}, {'GPU': 1}], 'PACK')", "1 of 2 × gpus=1 + cpus=1 Any"),
         ("request(num_cpus=12)", "room for 12 of cpus=1"),
         ("request(bundles=[{'GPU': 1}])", "room for 1 of gpus=1"),
     ];

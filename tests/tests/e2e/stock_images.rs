@@ -4,17 +4,12 @@
 use anyhow::Result;
 use headcount_core::{model::State, units::NodeId};
 use headcount_local_cloud::{Cluster, Image, Job, Kind, can_boot};
+use serde_json::json;
 
 use crate::on;
 
 const UNIT: &str = "headcount-node";
 const LOG: &str = "/var/log/headcount-boot.log";
-
-/// Returns the one instance that is running.
-fn only_node(cluster: &Cluster) -> NodeId {
-    let [node] = cluster.in_state(State::Running).try_into().expect("one instance runs");
-    node
-}
 
 /// Waits until a command succeeds on a node.
 async fn until_on(cluster: &Cluster, node: &NodeId, script: &str) -> Result<()> {
@@ -51,7 +46,7 @@ async fn a_stock_image_runs_a_job_and_its_unit_owns_the_daemon(kind: Kind) -> Re
     cluster.until_lines("first", 1).await?;
     cluster.until_ready(1).await?;
     assert_eq!(cluster.head.lines("first"), ["systemd"]);
-    let node = only_node(&cluster);
+    let node = cluster.only_node();
     let on_node = async |script: &str| cluster.cloud.run_on(&node, script).await;
     assert!(on_node("command -v aws").await.is_err());
     on_node(&format!("systemctl show -p After {UNIT} | grep remote-fs.target")).await?;
@@ -102,7 +97,7 @@ async fn an_image_made_from_a_node_joins_as_its_new_pool_and_again_after_a_stop(
     };
     let cluster = Cluster::start(kind, &pool("cpu", Image::Debian13, "min_nodes: 1")).await?;
     cluster.until_ready(1).await?;
-    let original = only_node(&cluster);
+    let original = cluster.only_node();
     cluster.cloud.run_on(&original, "cloud-init status --wait || true").await?;
     cluster.cloud.make_image(&original).await?;
 
@@ -142,5 +137,41 @@ async fn an_image_from_the_printed_script_installs_nothing_as_it_boots(kind: Kin
     cluster.apply(&pool(Image::Copied)).await?;
     cluster.until_lines("installs", 1).await?;
     assert_eq!(cluster.head.lines("installs"), ["0"]);
+    Ok(())
+}
+
+on!(run_as_gives_commands_and_tasks_a_login_shell_and_a_shutdown_loses_no_task: ray = Ray, clearml = ClearMl);
+/// Debian's `~/.bashrc` stops at its first lines unless the shell is interactive, and conda adds its
+/// function at the end. The real systemd then shuts the machine down under the task.
+async fn run_as_gives_commands_and_tasks_a_login_shell_and_a_shutdown_loses_no_task(
+    kind: Kind,
+) -> Result<()> {
+    if !can_boot() {
+        return Ok(());
+    }
+    let setup = json!([
+        "echo 'conda() { export CONDA_DEFAULT_ENV=$2; }' >>~/.bashrc",
+        "conda activate first; echo \"conda activate after-$CONDA_DEFAULT_ENV\" >>~/.bashrc",
+    ]);
+    let env = "RAY_memory_monitor_refresh_ms: '0', RAY_enable_worker_prestart: '0', \
+               CLEARML_AGENT_SKIP_PYTHON_ENV_INSTALL: '1', NOTE: 'a $b'";
+    let image = Image::Debian12;
+    let pool = format!(
+        "cpu: {{max_nodes: 2, run_as: debian, setup_commands: {setup}, env: {{{env}}}, aws: {{image: {image}}}}}"
+    );
+    let cluster = Cluster::start(kind, &pool).await?;
+    let job = "echo $(id -un) ~ $CONDA_DEFAULT_ENV \"$NOTE\" >>started; until [ -e go ]; do sleep 0.2; done; echo >>finished";
+    cluster.head.submit(Job::new(job)).await?;
+    cluster.head.run("chmod -R a+rwX .").await?;
+    cluster.until_lines("started", 1).await?;
+    assert_eq!(cluster.head.lines("started"), ["debian /home/debian after-first a $b"]);
+
+    cluster.until_ready(1).await?;
+    let node = cluster.only_node();
+    cluster.cloud.shut_down(&node).await?;
+    cluster.terminate(&[node]);
+    cluster.head.run("touch go").await?;
+    cluster.until_lines("finished", 1).await?;
+    assert_eq!(cluster.head.lines("started").len(), 2);
     Ok(())
 }

@@ -1,5 +1,5 @@
-//! Asks the agent about one job, through the table. It takes the job's id, and returns where the
-//! job stands, or why there is no answer.
+//! Asks the agent about one job or node, through the table. It takes the id, and returns where the
+//! job stands or what runs on the node, or why there is no answer.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -7,7 +7,7 @@ use headcount_core::{
     model::{ChangeCounter, JobPart, Question, Reply},
     ports::{Clock, Stored, Unknown, Write},
     table::{Read, Table},
-    units::Duration,
+    units::{Duration, NodeId},
 };
 use headcount_store::SystemClock;
 
@@ -24,12 +24,43 @@ pub(super) async fn about_job(
     job: &str,
     poll_interval: Duration,
 ) -> Result<Vec<JobPart>, String> {
+    match ask(table, job, false, poll_interval).await? {
+        Reply::Found { parts } => Ok(parts),
+        _ => Ok(vec![]),
+    }
+}
+
+/// Returns the first few things that keep the node's host busy, and how many more there are.
+pub(super) async fn about_node(
+    table: Table<'_>,
+    node: &NodeId,
+    poll_interval: Duration,
+) -> Result<(Vec<String>, u32), String> {
+    match ask(table, node.as_str(), true, poll_interval).await? {
+        Reply::Holds { work, more } => Ok((work, more)),
+        // An older agent takes the node for a job.
+        _ => Err("the agent needs an upgrade".to_owned()),
+    }
+}
+
+/// Returns the scheduler's answer.
+async fn ask(
+    table: Table<'_>,
+    job: &str,
+    is_about_node: bool,
+    poll_interval: Duration,
+) -> Result<Reply, String> {
     let cannot_ask = |error| format!("the agent could not be asked ({error})");
     // Every `RandomState` has a random key. The id is kept to what any reader of JSON holds
     // exactly.
     let id = RandomState::new().hash_one(job) >> 11;
-    let question =
-        Question { id, job: job.to_owned(), asked_at: SystemClock.now(), reply: Reply::Unseen };
+    let question = Question {
+        id,
+        job: job.to_owned(),
+        is_about_node,
+        asked_at: SystemClock.now(),
+        reply: Reply::Unseen,
+    };
     let stored = table.replace(None, question).await.map_err(cannot_ask)?;
     let mut question = stored.ok_or("another question had the same id")?;
 
@@ -39,7 +70,7 @@ pub(super) async fn about_job(
     let _ = table.0.commit(vec![Write::Delete { key, expect: question.version.clone() }]).await;
 
     match &question.reply {
-        Reply::Found { parts } => Ok(parts.clone()),
+        Reply::Found { .. } | Reply::Holds { .. } => Ok(question.reply.clone()),
         Reply::Failed { error } => Err(format!("the agent can't read the scheduler ({error})")),
         Reply::LookingUp => {
             waited.map_err(cannot_ask)?;

@@ -128,7 +128,7 @@ fn reasons(snapshot: &Snapshot, shape: &Shape, now: Timestamp) -> String {
             "it needs {shape}, which is not yet among the {} of job that the agent reports",
             plural(count(snapshot.report.demand.len()), "shape")
         ),
-        [only] => format!("{}{}", only.why, next_try(only.why.retry_at(), now)),
+        [only] => format!("{}{}", only.reason(), next_try(only.why.retry_at(), now)),
         // Jobs of one shape can wait for different reasons: some for a boot and the rest for a
         // cap, say. The scheduler decides which job gets which node, so all the reasons are given.
         several => format!(

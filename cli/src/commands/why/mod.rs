@@ -9,10 +9,10 @@ mod job;
 use anyhow::{Result, bail};
 use headcount_core::{
     config::{IdleTimeout, Pool},
-    model::{Forecast, Node, Status},
+    model::{Forecast, HostState, Node, Status},
     plan::Snapshot,
     ports::Kind,
-    units::{Duration, Limit, plural, relative},
+    units::{Duration, Limit, join, plural, printable, relative},
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -24,10 +24,29 @@ pub(super) async fn run(cluster: &Cluster, name: &str, format: Format) -> Result
     let snapshot = cluster.snapshot().await?;
     node_lookup::refuse_damaged(snapshot.damaged(Kind::Node), name)?;
     let answer = match node_lookup::find(&snapshot.nodes, name) {
-        Ok(node) => explain_node(node, &snapshot, cluster.now()),
+        Ok(node) => {
+            explain_node(node, &snapshot, cluster.now()) + &holders(cluster, node, &snapshot).await
+        }
         Err(_) => explain_other(cluster, name, snapshot.applied.config.agent.poll_interval).await?,
     };
     output::print_as(format, &json!({"subject": name, "answer": answer}), |_| answer.clone())
+}
+
+/// The sentence to add for a busy node that is to go, which says what it waits for.
+async fn holders(cluster: &Cluster, node: &Node, snapshot: &Snapshot) -> String {
+    let is_going = matches!(node.status(), Status::Draining | Status::Leaving);
+    if !is_going || !snapshot.report.host(node.id()).is_some_and(|host| host.busy) {
+        return String::new();
+    }
+    let poll_interval = snapshot.applied.config.agent.poll_interval;
+    match ask::about_node(cluster.table(), node.id(), poll_interval).await {
+        Ok((work, _)) if work.is_empty() => String::new(),
+        Ok((work, 0)) => printable(format!(" It is held by {}.", join(work, "; "))),
+        Ok((work, more)) => {
+            printable(format!(" It is held by {}; and {more} more.", join(work, "; ")))
+        }
+        Err(why) => printable(format!(" What holds it is unknown, because {why}.")),
+    }
 }
 
 /// Explains a name that no node has, which may be that of a job or of something in the history.
@@ -81,8 +100,27 @@ fn explain_node(node: &Node, snapshot: &Snapshot, now: Timestamp) -> String {
         (Some(pool), Some(since)) if is_ordinary => {
             format!("{answer} {}", explain_idle_node(pool, forecast, since, now))
         }
+        (Some(pool), None) => format!("{answer}{}", explain_drain(node, pool, snapshot, now)),
         _ => answer,
     }
+}
+
+/// The sentences to add for a busy node that must go: how long it may take, and that it may get more
+/// work meanwhile.
+fn explain_drain(node: &Node, pool: &Pool, snapshot: &Snapshot, now: Timestamp) -> String {
+    let host = snapshot.report.host(node.id()).filter(|host| host.busy);
+    let Some((host, since)) = host.zip(node.draining_since()) else { return String::new() };
+    let end = match pool.drain_timeout {
+        Limit::Never => {
+            "It goes when it is idle, since its pool's drain_timeout is never".to_owned()
+        }
+        limit @ Limit::After(_) => {
+            let when = relative(limit.end(since).max(now + Duration::seconds(1)), now);
+            format!("It goes when it is idle, or else {when}, with its jobs")
+        }
+    };
+    let stays_open = snapshot.report.busy_hosts_stay_open && host.state == HostState::Open;
+    format!(" {end}.{}", if stays_open { " Until then it may be given new work." } else { "" })
 }
 
 /// Says what keeps an idle node, and when it will go if that is known. The `forecast` is the

@@ -16,7 +16,7 @@ use crate::{
     model::{Applied, ChangeCounter, JobPart, JobState, Node, Question, Reply},
     ports::{Commit, Item, Key, Kind, Member, Record, Scheduler, Store, Unknown, Write},
     table::{Read, Table},
-    units::printable,
+    units::{count, printable},
 };
 
 /// The most look-ups at once. Each may list the scheduler's whole queue.
@@ -26,6 +26,8 @@ const AT_ONCE: usize = 2;
 const MAX_PARTS: usize = 20;
 const MAX_HOSTS: usize = 20;
 const MAX_CHARS: usize = 500;
+/// The most things that are named as holding a node.
+const MAX_WORK: usize = 10;
 
 /// The agent's side of `headcount why`. Give it to the [`Agent`](super::Agent) as its store, and
 /// poll [`Self::run`] beside the agent's own loop.
@@ -102,11 +104,24 @@ impl<'a> Answerer<'a> {
         let Some(taken) = table.replace(Some(&question), with(Reply::LookingUp)).await? else {
             return Ok(());
         };
-        let found = async { scheduler.look_up_job(&question.job, &members(table).await?).await };
-        let reply = match found.await {
-            Ok(parts) => Reply::Found { parts: condense(parts) },
-            Err(Unknown(error)) => Reply::Failed { error: excerpt(&error) },
+        let found = async {
+            let members = members(table).await?;
+            if !question.is_about_node {
+                let parts = scheduler.look_up_job(&question.job, &members).await?;
+                return Ok(Reply::Found { parts: condense(parts) });
+            }
+            let work = match members.iter().find(|it| it.id.as_str() == question.job) {
+                Some(member) => scheduler.work_on(member).await?,
+                None => vec![],
+            };
+            let more = count(work.len().saturating_sub(MAX_WORK));
+            Ok(Reply::Holds {
+                work: work.iter().take(MAX_WORK).map(|it| excerpt(it)).collect(),
+                more,
+            })
         };
+        let reply =
+            found.await.unwrap_or_else(|Unknown(error)| Reply::Failed { error: excerpt(&error) });
         table.replace(Some(&taken), with(reply)).await.map(drop)
     }
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::{
     absences::Absences,
     calls::Calls,
+    chores::Chores,
     error::{Exit, PassError},
     executor::Executor,
     inquiry::Inquiry,
@@ -51,6 +52,7 @@ pub struct Agent<'a> {
     strays: Strays,
     preparation: Preparation,
     inquiry: Inquiry,
+    chores: Chores,
     /// Whether something has changed that `scale` has not been woken for. It starts as true, in
     /// case the last agent died before it could wake `scale`.
     needs_wake: bool,
@@ -82,6 +84,7 @@ impl<'a> Agent<'a> {
             strays: Strays::default(),
             preparation: Preparation::default(),
             inquiry: Inquiry::default(),
+            chores: Chores::default(),
             needs_wake: true,
         }
     }
@@ -126,6 +129,9 @@ impl<'a> Agent<'a> {
             (self.cache, self.needs_wake) = (None, true);
             executor.undo_leaving(&id).await?;
         }
+        for event in self.scheduler.take_events() {
+            self.table.write_history(event).await;
+        }
         let cache = TableCache::refresh(self.cache.take(), self.table, self.clock.now()).await?;
         let TableCache { applied, nodes, deadline, .. } = &cache;
         let config = &applied.config;
@@ -154,7 +160,8 @@ impl<'a> Agent<'a> {
         if !is_unbroken {
             self.absences.reset();
         }
-        let report = report::next_report(last, is_unbroken, view, nodes, viewed_at);
+        let mut report = report::next_report(last, is_unbroken, view, nodes, viewed_at);
+        report.busy_hosts_stay_open = self.scheduler.close_may_end_jobs();
         // The report is published before any node is marked as joined. The planner counts a node as
         // on its way until then, and by the report afterwards, so the other order would leave it
         // uncounted for a moment and have another machine launched.
@@ -170,8 +177,10 @@ impl<'a> Agent<'a> {
             batches.entry(Verb::Evict).or_default().push(Member::stray(stray));
         }
         calls.send(batches);
+        let pools_are_current = self.preparation.is_current(applied);
+        self.chores.keep_up(&cache, pools_are_current, self.scheduler, calls, viewed_at);
 
-        problems.extend(calls.problems());
+        problems.extend(calls.problems().chain(self.chores.problem.clone()));
         self.reporter.write_heartbeat(problems).await?;
         self.wake_scale_if_due(*deadline).await?;
         // The agent's own writes don't raise the change counter, so it must drop the cache itself.

@@ -264,12 +264,15 @@ fn will_never_join(node: &Node, facts: &Facts<'_>) -> bool {
 }
 
 /// Whether a busy host is left open until it is idle, where a close can't be undone. That is so if
-/// it was released only for being idle, or to make room where a close would harm its jobs.
+/// it was released only for being idle.
+///
+/// It is also so wherever a close would harm its jobs, unless the cloud is about to end them anyway.
+/// Ray Train takes a close for a spot warning, and ends its workers two minutes later.
 fn waits_for_idle(node: &Node, facts: &Facts<'_>) -> bool {
-    match node.intent.reason() {
-        None | Some(Reason::Idle) => true,
-        Some(Reason::MakingRoom) => facts.close_may_end_jobs,
-        Some(_) => false,
+    if facts.close_may_end_jobs {
+        node.reclaimed_at().is_none()
+    } else {
+        matches!(node.intent.reason(), None | Some(Reason::Idle))
     }
 }
 

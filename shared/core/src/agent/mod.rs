@@ -16,6 +16,7 @@
 //! | `reporter` | Writes the report and the heartbeat |
 //! | `absences` | Times how long each removed host has stayed away |
 //! | `strays` | Finds the dead hosts that have no node |
+//! | `chores` | Has the adapter do what its scheduler leaves to an autoscaler, in the background |
 //! | `membership` | Decides each node's next step, as a pure function |
 //! | `executor` | Writes the steps to the table |
 //! | `calls` | Sends their verbs to the scheduler, in the background |
@@ -26,6 +27,7 @@
 mod absences;
 mod answerer;
 mod calls;
+mod chores;
 mod error;
 mod executor;
 mod inquiry;

@@ -24,11 +24,18 @@ pub(super) struct Preparation {
     running: Option<oneshot::Receiver<Result<(), Unknown>>>,
     /// The pools that the last call was for.
     pub(super) pools: Option<Vec<PoolShapes>>,
+    /// The [`Applied::applied_at`] of the cluster file whose sizes those are known to be.
+    sized_for: Option<Timestamp>,
     /// Why the last call failed.
     pub(super) problem: Option<String>,
 }
 
 impl Preparation {
+    /// Whether the scheduler has been told of the sizes that this cluster file gives.
+    pub(super) fn is_current(&self, applied: &Applied) -> bool {
+        self.sized_for == Some(applied.applied_at)
+    }
+
     /// Collects the last call if it has ended, and starts another if one is due.
     pub(super) async fn keep_up<'a>(
         &mut self,
@@ -57,8 +64,9 @@ impl Preparation {
         self.pools = Some(pools.clone());
         self.running = Some(calls.start(async move { scheduler.prepare(&pools).await }));
         // Until the catalogues have caught up with the cluster file, every pass tries again.
-        self.last =
-            shapes::are_current(&applied.config, &catalogues).then_some((applied.applied_at, now));
+        let is_sized = shapes::are_current(&applied.config, &catalogues);
+        self.sized_for = is_sized.then_some(applied.applied_at);
+        self.last = self.sized_for.map(|applied_at| (applied_at, now));
         Ok(())
     }
 }

@@ -60,6 +60,7 @@ pub(super) fn next_report(
         demand,
         floor: floor.map(|it| (it.shape, it.count)).collect(),
         blocked,
+        busy_hosts_stay_open: false,
     }
 }
 

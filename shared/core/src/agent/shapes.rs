@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    config::Config,
-    model::{Catalogue, Listing, PlanState},
+    config::{Config, MAX_REQUEUES},
+    model::{Catalogue, Listing, OfferGroup, PlanState},
     ports::PoolShapes,
     table::Read,
     units::{PoolId, Resources},
@@ -30,6 +30,7 @@ pub fn pool_shapes(
                 seen.copied().filter(|_| config.scheduler.has_placeholders()),
             )
         };
+        let offers = listings.clone().map(|it| OfferGroup::of(id, &it.offer, &size(it))).collect();
         // Most instance types have two, and only EC2 tells us.
         let threads = listings.clone().map(|listing| listing.threads_per_core.unwrap_or(2));
         PoolShapes {
@@ -40,6 +41,9 @@ pub fn pool_shapes(
             sizes: largest(&listings.map(size).collect()),
             threads_per_core: threads.max().unwrap_or(1),
             disk_gib: pool.machines().disk_gib(),
+            offers,
+            gpus_per_worker: pool.gpus_per_worker,
+            max_requeues: pool.max_requeues.unwrap_or(MAX_REQUEUES),
         }
     });
     pools.collect()

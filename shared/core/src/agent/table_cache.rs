@@ -7,7 +7,7 @@
 use jiff::Timestamp;
 
 use crate::{
-    model::{Applied, ChangeCounter, Membership, Node, PlanState},
+    model::{Applied, ChangeCounter, Membership, Node, PlanState, Waiting},
     ports::Unknown,
     table::{DamagedItem, Read, Table},
     units::Duration,
@@ -27,6 +27,8 @@ pub(super) struct TableCache {
     pub(super) damaged: Vec<DamagedItem>,
     /// When the plan wants `scale` to be woken.
     pub(super) deadline: Option<Timestamp>,
+    /// What waited for machines when the plan was last read, which may be a minute ago.
+    pub(super) waiting: Vec<Waiting>,
     /// The change counter as it was just before the rest was read.
     counter: ChangeCounter,
     /// When the cluster file and the nodes were read.
@@ -54,7 +56,10 @@ impl TableCache {
         };
         match old.filter(has_current_nodes) {
             Some(old) if old.counter == counter => Ok(old),
-            Some(old) => Ok(Self { deadline: read_deadline(table).await?, counter, ..old }),
+            Some(old) => {
+                let (deadline, waiting) = read_plan(table).await?;
+                Ok(Self { deadline, waiting, counter, ..old })
+            }
             None => {
                 let applied = table
                     .only()
@@ -63,13 +68,14 @@ impl TableCache {
                 let (mut nodes, damaged) = table.all_and_damaged::<Node>().await?;
                 nodes.sort_by_key(|node| (node.membership == Membership::Left, node.machine.boot));
                 tracing::debug!(nodes = nodes.len(), "read the nodes");
-                let deadline = read_deadline(table).await?;
-                Ok(Self { applied, nodes, damaged, deadline, counter, read_at: now })
+                let (deadline, waiting) = read_plan(table).await?;
+                Ok(Self { applied, nodes, damaged, deadline, waiting, counter, read_at: now })
             }
         }
     }
 }
 
-async fn read_deadline(table: Table<'_>) -> Result<Option<Timestamp>, Unknown> {
-    Ok(table.only::<PlanState>().await?.and_then(|state| state.deadline))
+async fn read_plan(table: Table<'_>) -> Result<(Option<Timestamp>, Vec<Waiting>), Unknown> {
+    let plan = table.only::<PlanState>().await?;
+    Ok(plan.map(|plan| (plan.deadline, plan.waiting.clone())).unwrap_or_default())
 }

@@ -50,9 +50,6 @@ run() {
     (as_user "$2")
 }
 
-# with_flags COMMAND...: runs it with the pool's `worker_flags`, if the pool's settings replace this.
-with_flags() { "$@"; }
-
 # The kernel keeps some of the advertised memory, and Slurm drains a node that claims too much.
 usable_memory_mib() {
     awk -v most="$HEADCOUNT_MEMORY_MIB" '/^MemTotal:/ { m = int($2 / 1024); print (m < most ? m : most) }' /proc/meminfo
@@ -127,17 +124,15 @@ start() {
     as_pool join
 }
 
-# Runs just before `stop` sends its signal. A scheduler's part may replace it.
-before_stop() { :; }
-
-# Ends the daemon, or whichever step was running. Slurm's and Grid Engine's jobs have process groups
-# of their own, so they run on, and the next daemon takes them over.
+# Ends the daemon, or whichever step was running, by the process groups that are noted in /run.
+# Slurm's and Grid Engine's jobs have groups of their own, so they run on, and the next daemon takes
+# them over. A scheduler's part may define `before_stop`, to act first.
 stop() {
-    local groups end=$((SECONDS + 60))
     before_stop || true
-    mapfile -t groups < <(sed 's/^/-/' /run/headcount/group* 2>/dev/null)
+    # shellcheck disable=SC2046 # They are numbers.
+    set -- $(sed s/^/-/ /run/headcount/group*)
     rm -f /run/headcount/group*
-    ((${#groups[@]})) && kill -TERM -- "${groups[@]}" 2>/dev/null || return 0
-    while kill -0 -- "${groups[@]}" && ((SECONDS < end)); do sleep 0.1; done 2>/dev/null
-    kill -KILL -- "${groups[@]}" 2>/dev/null || true
-}
+    kill -TERM -- "$@" || return 0
+    while kill -0 -- "$@" && ((SECONDS < 60)); do sleep 0.1; done
+    kill -KILL -- "$@" || true
+} 2>/dev/null

@@ -7,7 +7,7 @@
 
 use crate::{
     config::{
-        Config, Machines,
+        Config, Machines, Scheduler,
         boot_settings::{self, Occasion},
     },
     model::HeadInfo,
@@ -35,9 +35,11 @@ pub(super) fn user_data(
     // User data is small, so a pool gets only the parts that it uses.
     let login = if pool.run_as.is_some() || pool.container.is_some() { LOGIN } else { "" };
     let container = if pool.container.is_some() { CONTAINER } else { "" };
+    let locate =
+        if matches!(scheduler, Scheduler::Ray { .. }) { machines.locate_script() } else { "" };
     let ours = without_comments(&[NODE, login, REPORT, PACKAGES, machines.boot_script()]);
     let join = if pool.start_commands.is_empty() {
-        without_comments(&[scheduler.install_script(), scheduler.join_script(), container])
+        without_comments(&[locate, scheduler.install_script(), scheduler.join_script(), container])
     } else {
         String::new()
     };

@@ -25,6 +25,8 @@ use crate::{
 const MAX_INSTANCE_TYPES: usize = 60;
 /// EC2 takes 16 KiB of user data. This much of it is the user's, whatever our own scripts come to.
 pub(super) const MAX_BOOT_SETTINGS_BYTES: usize = 8 * 1024;
+/// What the script for a login shell takes of that, in a pool that has `run_as`.
+pub(super) const LOGIN_BYTES: usize = 640;
 
 /// The variables that a boot script can't export.
 const READ_ONLY_IN_BASH: [&str; 6] =
@@ -177,7 +179,7 @@ fn check_boot(config: &Config, id: &PoolId, pool: &Pool, block: &mut Checker<'_>
         block.require(mount.path.starts_with('/'), &at, &cause, "start it with /");
     }
     let settings = boot_settings::shell_functions(config, id, pool, &pool.resources);
-    let cause = match settings.len() {
+    let cause = match settings.len() + pool.run_as.as_ref().map_or(0, |_| LOGIN_BYTES) {
         _ if settings.contains('\0') => {
             "a setting holds a NUL character, which no script can".into()
         }

@@ -33,12 +33,13 @@ mod secret;
 mod tests;
 mod yaml;
 
+pub(crate) use self::pool::MAX_REQUEUES;
 // The globs let a new cloud or scheduler export its types without being named here.
 pub use self::{
     clouds::*,
     cluster::{Agent, Config, MAX_NODES, MAX_POOLS},
     findings::{Mistakes, Warning},
-    pool::{CapacityType, IdleTimeout, MAX_REQUEUES, Mount, OnIdle, Pool},
+    pool::{CapacityType, IdleTimeout, Mount, OnIdle, Pool},
     prices::Prices,
     schedule::Schedule,
     schedulers::*,

@@ -172,7 +172,7 @@ fn is_node_health_check(reasons: &[String]) -> bool {
 }
 
 /// The default of `max_requeues`. Ray retries a task as often.
-pub const MAX_REQUEUES: u32 = 3;
+pub(crate) const MAX_REQUEUES: u32 = 3;
 
 fn is_never(limit: &Limit) -> bool {
     *limit == Limit::Never
@@ -256,7 +256,7 @@ impl Pool {
 
 /// How a machine is bought. A spot machine is cheaper, but the cloud may take it back at any time.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum CapacityType {

@@ -5,7 +5,7 @@
 
 /// Whether the values under this key may be secrets, which people put under `env` by mistake.
 pub(super) fn is_secret_block(key: &str) -> bool {
-    key == "secrets" || key == "env"
+    key == "secrets" || key == "env" || key == "clearml_conf"
 }
 
 /// Whether the line that holds the byte at `offset` may hold a secret, either by its own words or

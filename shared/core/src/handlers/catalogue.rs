@@ -5,7 +5,7 @@
 
 use super::{invocation::Invocation, tally::Tally};
 use crate::{
-    config::{Config, Pool},
+    config::{Config, Machines, Pool, Scheduler},
     model::{Catalogue, Stock},
     ports::Unknown,
     table::{Read, run_concurrently},
@@ -24,7 +24,7 @@ impl Invocation<'_> {
         for (id, pool) in &config.pools {
             let old = known.iter().find(|catalogue| catalogue.pool == *id);
             if old.is_none_or(|old| !old.answers(pool) || is_due(old)) {
-                fetches.push(self.refresh_catalogue(id, pool, old));
+                fetches.push(self.refresh_catalogue(config, id, old));
             }
         }
         Tally::of(run_concurrently(fetches).await)
@@ -36,10 +36,11 @@ impl Invocation<'_> {
     /// then go on launching, and operators can see the error.
     async fn refresh_catalogue(
         self,
+        config: &Config,
         id: &PoolId,
-        pool: &Pool,
         old: Option<&Read<Catalogue>>,
     ) -> Result<bool, Unknown> {
+        let pool = &config.pools[id];
         let fetched = async { self.cloud(&pool.machines().site()).await?.stock(pool).await }.await;
         let now = self.clock.now();
         let usable = old.filter(|old| old.answers(pool));
@@ -50,6 +51,9 @@ impl Invocation<'_> {
                 for listing in stock.listings.iter_mut().filter(|it| it.price_per_hour.is_none()) {
                     let known = usable.and_then(|old| old.listing(&listing.offer));
                     listing.price_per_hour = known.and_then(|known| known.price_per_hour);
+                }
+                if hides_gpu_models(config, pool) {
+                    stock.listings.iter_mut().for_each(|it| it.size.forget_gpu_model());
                 }
                 Catalogue::new(id.clone(), pool, stock, now)
             }
@@ -63,4 +67,10 @@ impl Invocation<'_> {
         self.table().replace(old, catalogue).await?;
         Ok(changed)
     }
+}
+
+/// Slurm nodes on Azure have always registered their GPUs with no type. Their `gres.conf` may have
+/// none either, and Slurm would then drain a node that named one.
+fn hides_gpu_models(config: &Config, pool: &Pool) -> bool {
+    matches!((&config.scheduler, pool.machines()), (Scheduler::Slurm { .. }, Machines::Azure(_)))
 }

@@ -94,7 +94,7 @@ impl Catalogue {
         for listing in &mut stock.listings {
             let own = pool.price_per_hour.as_ref().and_then(|p| p.of(&listing.offer.instance_type));
             listing.price_per_hour = own.or(listing.price_per_hour);
-            listing.size.extend(pool.resources.iter());
+            listing.size = stated_size(&listing.size, &pool.resources);
         }
         stock.listings.sort_by(|a, b| a.offer.cmp(&b.offer));
         Self {
@@ -133,4 +133,17 @@ impl Catalogue {
             && (offer.subnet.as_str().is_empty() || found.offer.subnet == offer.subnet);
         matches.then_some(found)
     }
+}
+
+/// The cloud's size with a pool's `resources` in place of its own figures. The GPUs are still counted
+/// under one model only, and all of them are.
+fn stated_size(size: &Resources, stated: &Resources) -> Resources {
+    let mut size = size.clone();
+    if stated.gpu_model().is_some() {
+        size.forget_gpu_model();
+    } else if let Some(model) = size.gpu_model().filter(|_| stated.has_gpus()) {
+        size.set(&format!("gpus:{model}"), stated.gpus);
+    }
+    size.extend(stated.iter());
+    size
 }

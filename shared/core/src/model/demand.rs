@@ -83,7 +83,7 @@ impl fmt::Display for Shape {
         if !self.queues.is_empty() {
             write!(f, " in {}", printable(join(&self.queues, ",")))?;
         }
-        Ok(())
+        self.placement.other_components.iter().try_for_each(|it| write!(f, " + {it}"))
     }
 }
 

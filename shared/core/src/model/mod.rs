@@ -34,6 +34,7 @@ mod reason;
 mod report;
 mod secret_state;
 mod shortage;
+mod shortfall;
 mod stall;
 mod wait;
 
@@ -52,7 +53,7 @@ pub use machine::{Boot, Machine, State};
 pub use node::{Impairment, Intent, Membership, Node, Request, Status};
 pub use notice::{Notice, NoticeKind};
 pub use operator::{Applied, Fleet};
-pub use placement::{Layouts, Placement};
+pub use placement::{Layouts, OfferGroup, Placement};
 pub use plan_state::{
     Apply, Backoff, BootRecord, Cooldown, End, Ending, Meter, PlanState, Silence, Spending,
 };
@@ -61,6 +62,7 @@ pub use reason::Reason;
 pub use report::{Heartbeat, Hold, Host, HostState, OtherHost, Report, Sighting};
 pub use secret_state::SecretState;
 pub use shortage::{Refusal, Shortage};
+pub use shortfall::Shortfall;
 pub use stall::{PoolType, RuledOut, Stall};
 pub use wait::{Cap, Need, Wait, Waiting};
 

@@ -315,7 +315,10 @@ impl Node {
         now: Timestamp,
     ) {
         if generation > self.intent_generation && (intent == Intent::Keep || !self.is_protected()) {
-            self.going_since = intent.reason().map(|_| self.going_since.unwrap_or(now));
+            // `drain_timeout` runs from here, so time spent as a surplus node doesn't count.
+            let is_surplus = |intent: Intent| intent.reason().is_some_and(Reason::is_surplus);
+            let since = self.going_since.filter(|_| is_surplus(intent) || !is_surplus(self.intent));
+            self.going_since = intent.reason().map(|_| since.unwrap_or(now));
             self.intent = intent;
             self.fault = fault.filter(|_| intent != Intent::Keep).map(str::to_owned);
             self.intent_generation = generation;
@@ -341,6 +344,18 @@ impl Node {
     /// When the machine was first started, which is what its age runs from.
     pub(crate) fn launched_at(&self) -> Timestamp {
         self.first_boot.unwrap_or(self.machine.boot).0
+    }
+
+    /// When the cloud takes the machine back, if it has warned that it will.
+    pub(crate) fn reclaimed_at(&self) -> Option<Timestamp> {
+        self.notice?.reclaimed_at()
+    }
+
+    /// Since when it has been told to go, for a reason that waiting jobs can't undo. Its pool's
+    /// `drain_timeout` runs from then.
+    pub fn draining_since(&self) -> Option<Timestamp> {
+        let must_go = matches!(self.intent, Intent::Release(reason) if !reason.is_surplus());
+        self.going_since.filter(|_| must_go && self.is_counted() && !self.is_protected())
     }
 
     /// Whether an operator has asked for the node to be kept.

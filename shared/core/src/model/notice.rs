@@ -6,13 +6,23 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::units::Duration;
+
 /// The cloud's warning that it will take a machine away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
     /// What the cloud is warning of.
     pub kind: NoticeKind,
-    /// When a replacement is needed: the start of the maintenance, or at once for the other kinds.
+    /// When a replacement is needed: the start of the maintenance, or for the other kinds the time
+    /// of the warning.
     pub due: Timestamp,
+}
+
+impl Notice {
+    /// When the cloud takes the machine back, if this is the warning that it will.
+    pub(crate) fn reclaimed_at(self) -> Option<Timestamp> {
+        (self.kind == NoticeKind::Interruption).then(|| self.due + Duration::minutes(2))
+    }
 }
 
 /// The kinds of notice, from the least urgent to the most. A node keeps the most urgent one.

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Shape;
-use crate::units::{Amount, PoolId, Resources};
+use super::{Offer, Shape};
+use crate::{
+    config::CapacityType,
+    units::{Amount, PoolId, Resources, Zone},
+};
 
 /// The rules for placing one job. Most jobs have none, which is the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,15 +40,54 @@ pub struct Placement {
     /// Set if the job would also take more hosts than it has ranks, and need less on each.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layouts: Option<Box<Layouts>>,
-    /// The other components of a heterogeneous job. They all start together, on different hosts.
+    /// The other components of a heterogeneous job. They all start together, on different hosts
+    /// unless `components_share_hosts`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_components: Vec<Shape>,
+    /// Whether several components may be on one host, as a Ray placement group's bundles may.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub components_share_hosts: bool,
+    /// The machines that it can't run on, in pools where it can run on others.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub excluded_offers: BTreeSet<OfferGroup>,
+}
+
+/// Those of a pool's offers that are alike in all that a job can choose by, apart from room.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct OfferGroup {
+    /// The pool that has them.
+    pub pool: PoolId,
+    /// How their machines are bought.
+    pub capacity_type: CapacityType,
+    /// Where their machines are.
+    pub zone: Zone,
+    /// The model of their machines' GPUs, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_model: Option<String>,
+}
+
+impl OfferGroup {
+    /// The group of an offer whose machines have this size.
+    pub(crate) fn of(pool: &PoolId, offer: &Offer, size: &Resources) -> Self {
+        Self {
+            pool: pool.clone(),
+            capacity_type: offer.capacity_type,
+            zone: offer.zone.clone(),
+            gpu_model: size.gpu_model().map(str::to_owned),
+        }
+    }
 }
 
 impl Placement {
     /// The most CPUs that may be in use on a host of this pool, or on one that isn't ours.
     pub(crate) fn cpu_quota(&self, pool: Option<&PoolId>) -> Option<u32> {
         pool.and_then(|id| self.max_cpus_in_pool.get(id).copied()).or(self.max_cpus_per_host)
+    }
+
+    /// Whether the job may run on a machine of this size that was bought by this offer.
+    pub(crate) fn takes_offer(&self, pool: &PoolId, offer: &Offer, size: &Resources) -> bool {
+        let excluded = &self.excluded_offers;
+        excluded.is_empty() || !excluded.contains(&OfferGroup::of(pool, offer, size))
     }
 
     /// Whether it has no rule at all.

@@ -16,6 +16,9 @@ pub struct Question {
     pub id: u64,
     /// The job's id, as the asker typed it.
     pub job: String,
+    /// Whether `job` is a node's id instead, and the question is what runs there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_about_node: bool,
     /// When it was asked, by the asker's clock. Only the item's expiry depends on this.
     pub asked_at: Timestamp,
     /// How far the agent has got with it.
@@ -39,6 +42,13 @@ pub enum Reply {
     Found {
         /// Where the job stands. There are no parts if the scheduler doesn't know it.
         parts: Vec<JobPart>,
+    },
+    /// The scheduler answered about a node.
+    Holds {
+        /// The first few things that keep its host busy, each as a phrase such as `job 12`.
+        work: Vec<String>,
+        /// How many more there are.
+        more: u32,
     },
     /// The scheduler could not be read.
     Failed {

@@ -50,6 +50,8 @@ pub enum Reason {
     StoppedTooLong,
     /// Its pool already keeps as many stopped nodes as it may.
     TooManyStopped,
+    /// It was told to go longer ago than its pool's `drain_timeout`, and still has jobs.
+    DrainTimeout,
 }
 
 impl Reason {
@@ -107,6 +109,7 @@ impl fmt::Display for Reason {
             Self::Unhealthy => "unreachable for its pool's unhealthy_timeout",
             Self::AgentSilent => "the agent was silent for terminate_nodes_after",
             Self::StoppedTooLong => "stopped for its pool's stopped_timeout",
+            Self::DrainTimeout => "its jobs outlasted its pool's drain_timeout",
             Self::TooManyStopped => "its pool keeps no more stopped nodes",
         })
     }

@@ -141,6 +141,9 @@ pub struct Report {
     /// How many jobs wait for something that no machine would help with, such as another job, by
     /// the scheduler's reason.
     pub blocked: BTreeMap<String, u32>,
+    /// Whether a busy host that is to go stays open until it is idle, as on Ray.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub busy_hosts_stay_open: bool,
 }
 
 impl Report {

@@ -8,7 +8,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Shape;
+use super::{Shape, Shortfall};
 use crate::units::{Dollars, PoolId, join, plural};
 
 /// A number of like things that wait for the same reason.
@@ -20,6 +20,16 @@ pub struct Waiting {
     pub count: u32,
     /// What they are waiting for.
     pub why: Wait,
+    /// What the machines lack, if they are [`Wait::TooLarge`] for any one resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shortfall: Option<Shortfall>,
+}
+
+impl Waiting {
+    /// What they are waiting for, as a phrase for operators.
+    pub fn reason(&self) -> String {
+        self.shortfall.as_ref().map_or_else(|| self.why.to_string(), Shortfall::to_string)
+    }
 }
 
 /// Something that the planner finds room for.
@@ -230,6 +240,6 @@ impl fmt::Display for Waiting {
             Need::SpareNodes { pool } => write!(f, "{nodes} for {pool}'s spare_nodes"),
             Need::MinNodes { pool } => write!(f, "{nodes} for {pool}'s min_nodes"),
         }?;
-        write!(f, ": {}", self.why)
+        write!(f, ": {}", self.reason())
     }
 }

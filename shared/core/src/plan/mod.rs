@@ -148,6 +148,7 @@ fn halt(cx: &Context<'_>, why: &Wait, intents: Intents) -> Sizing {
         need: Need::Jobs { shape: demand.shape.clone(), ids: demand.jobs.clone() },
         count: demand.count,
         why: why.clone(),
+        shortfall: None,
     });
     Sizing {
         launches: vec![],

@@ -17,7 +17,7 @@ pub use self::{
     cloud::{Cloud, Clouds, Launched, Progress, Scope},
     damaged::Damaged,
     error::{Failures, Unknown},
-    scheduler::{Member, PoolShapes, RemovalStyle, Scheduler, Verb, VerbError, View},
+    scheduler::{FleetNews, Member, PoolShapes, RemovalStyle, Scheduler, Verb, VerbError, View},
     store::{
         Commit, Item, Key, Kind, MAX_CHUNKS, MAX_WRITES, Record, Store, Stored, Version, Write,
     },

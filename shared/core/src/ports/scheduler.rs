@@ -10,12 +10,13 @@ use std::{
 };
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Failures, Unknown};
 use crate::{
     config::Config,
-    model::{HeadInfo, Host, Job, JobPart, JobState, Node, OtherHost},
+    model::{Event, HeadInfo, Host, Job, JobPart, JobState, Node, OfferGroup, OtherHost, State},
     units::{Duration, NodeId, PoolId, Resources, display_as_stored},
 };
 
@@ -39,6 +40,12 @@ pub struct Member {
     /// Whether its host has been open and healthy in this boot.
     #[serde(skip)]
     pub joined: bool,
+    /// When the cloud takes its machine back, if it has warned that it will.
+    #[serde(skip)]
+    pub reclaimed_at: Option<Timestamp>,
+    /// Whether its machine can never run again, as a stopped one can.
+    #[serde(skip)]
+    pub is_deleted: bool,
 }
 
 impl Member {
@@ -53,6 +60,8 @@ impl Member {
             size,
             features: vec![],
             joined: false,
+            reclaimed_at: None,
+            is_deleted: false,
         }
     }
 
@@ -67,6 +76,8 @@ impl Member {
             size: node.size.clone(),
             features: pool.map(|pool| pool.features.clone()).unwrap_or_default(),
             joined: node.joined_at.is_some(),
+            reclaimed_at: node.reclaimed_at(),
+            is_deleted: node.machine.state > State::Stopped,
         }
     }
 }
@@ -89,6 +100,26 @@ pub struct PoolShapes {
     pub threads_per_core: u32,
     /// The size of its machines' root disk, if the pool sets one.
     pub disk_gib: Option<u16>,
+    /// The capacity types, zones and models of GPU that its machines come in.
+    pub offers: BTreeSet<OfferGroup>,
+    /// Its `gpus_per_worker`.
+    pub gpus_per_worker: Option<u32>,
+    /// Its `max_requeues`, or the default.
+    pub max_requeues: u32,
+}
+
+/// What is happening to the machines, for [`Scheduler::tend`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FleetNews {
+    /// The nodes that are on their way.
+    pub starting: Vec<Node>,
+    /// The nodes whose machines have lately ended without being drained first.
+    pub lost: Vec<Node>,
+    /// The failures to get machines that are keeping anything waiting, as phrases for people.
+    pub failures: BTreeSet<String>,
+    /// Whether the pools that were last noted have the sizes of the present cluster file. Until
+    /// then, no job can be said to fit nothing.
+    pub pools_are_current: bool,
 }
 
 /// One reading of the scheduler's hosts and waiting jobs.
@@ -211,7 +242,7 @@ pub trait Scheduler: Send + Sync {
     }
 
     /// Whether a [`Verb::Close`] is also a notice to the host's jobs that it is going away, on
-    /// which they may end.
+    /// which they may end. A busy host is then closed only once it has a [`Member::reclaimed_at`].
     fn close_may_end_jobs(&self) -> bool {
         false
     }
@@ -222,6 +253,23 @@ pub trait Scheduler: Send + Sync {
     /// By default it knows only the waiting jobs of a view.
     async fn look_up_job(&self, id: &str, members: &[Member]) -> Result<Vec<JobPart>, Unknown> {
         Ok(self.observe(members).await?.waiting_parts(id))
+    }
+
+    /// Names what keeps the member's host busy, each as a phrase such as `job 12`. By
+    /// default it can't tell.
+    async fn work_on(&self, _member: &Member) -> Result<Vec<String>, Unknown> {
+        Ok(vec![])
+    }
+
+    /// Does the chores that this scheduler leaves to its autoscaler, such as showing its users what
+    /// is being launched. It is called every few seconds, after a view, and never twice at once.
+    async fn tend(&self, _news: &FleetNews) -> Result<(), Unknown> {
+        Ok(())
+    }
+
+    /// Returns what the adapter has done to jobs and queues since the last call, for the history.
+    fn take_events(&self) -> Vec<Event> {
+        vec![]
     }
 
     /// Tells the adapter which pools there are, for one that needs them to read the jobs. It is

@@ -130,7 +130,9 @@ fn with_floor(facts: &Facts<'_>, waiting: &Waiting) -> Option<Problem> {
 fn fix_for(why: &Wait) -> Option<&'static str> {
     match why {
         Wait::NoPool => Some("add a pool with that queue and those features, or cancel the jobs"),
-        Wait::TooLarge => Some("add a larger instance type to a pool, or ask for less"),
+        Wait::TooLarge => {
+            Some("give a pool an instance type or `resources` with enough, or ask for less")
+        }
         Wait::TooWide { .. } => Some("raise max_nodes, or ask for fewer nodes"),
         Wait::NoPrice { .. } => Some("set the pool's price_per_hour, or remove the cost cap"),
         Wait::SetAside { .. } => Some("ask the scheduler why it doesn't start them"),

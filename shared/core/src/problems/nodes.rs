@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{Alarm, Facts, Problem};
 use crate::{
     config::IdleTimeout,
-    model::{Host, HostState, Intent, Membership, Node, Reason, Sighting, State},
+    model::{Host, HostState, Intent, Membership, Node, Sighting, State},
     units::{Dollars, Duration, count, join, plural},
 };
 
@@ -21,6 +21,9 @@ const STEP_TIME: Duration = Duration::minutes(5);
 const RECONNECT_TIME: Duration = Duration::minutes(2);
 /// How long a cloud may take to stop or delete a machine.
 const ENDING_TIME: Duration = Duration::minutes(30);
+/// How long a node may take to finish its jobs, before that is shown. Long jobs are no fault, but
+/// some work never ends, such as a detached actor on Ray.
+const LONG_DRAIN: Duration = Duration::minutes(30);
 /// The most nodes that are named for one kind of trouble, so that `status` fits on a screen.
 const MAX_NODES_NAMED: usize = 5;
 
@@ -35,6 +38,7 @@ enum Trouble<'a> {
     /// The scheduler or the cloud finds this wrong with it.
     Faulty(&'a str),
     Unreachable,
+    LongDrain,
     NotClosed,
     NotRemoved,
     NotJoined,
@@ -129,14 +133,11 @@ fn trouble_with<'a>(facts: &Facts<'a>, node: &'a Node) -> Option<(Trouble<'a>, O
     if node.intent != Intent::Keep || node.membership >= Membership::Leaving {
         // The released agent drops `going_since` from the nodes that it writes.
         let since = node.going_since.or(node.leaving_since);
-        // On Ray, a node that is to make room is left open until it falls idle.
-        let awaits_idleness = node.intent == Intent::Release(Reason::MakingRoom)
-            && node.membership == Membership::Open;
-        return if has_state(HostState::Open) && !(is_busy && awaits_idleness) {
+        let awaits_idleness = is_busy && facts.snapshot.report.busy_hosts_stay_open;
+        return if has_state(HostState::Open) && !awaits_idleness {
             after(Trouble::NotClosed, since?, STEP_TIME)
         } else if is_busy {
-            // It is finishing its jobs, however long they take.
-            None
+            after(Trouble::LongDrain, node.draining_since()?, LONG_DRAIN)
         } else {
             let empty_since = sighting.idle_since.max(node.leaving_since);
             after(Trouble::NotRemoved, empty_since.max(Some(since?))?, STEP_TIME)
@@ -199,6 +200,12 @@ impl Trouble<'_> {
                 "check the node's daemon and the network; unless many are unreachable, \
                  it is replaced after unhealthy_timeout",
                 other,
+            ),
+            Self::LongDrain => (
+                format!("work still holds {some} that should go, {billed}"),
+                "`headcount why` on the node says what holds it; wait, end that work, \
+                 or set the pool's drain_timeout",
+                None,
             ),
             Self::NotClosed => (
                 format!("the scheduler still gives jobs to {some} that should go"),

@@ -144,6 +144,11 @@ impl Resources {
         self.named().filter_map(|(name, _)| name.strip_prefix("gpus:")).last()
     }
 
+    /// Keeps the total of GPUs, and drops their count by model.
+    pub(crate) fn forget_gpu_model(&mut self) {
+        self.named.retain(|name, _| !name.starts_with("gpus:"));
+    }
+
     /// Every amount that isn't zero.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Amount)> {
         let common = [("cpus", self.cpus), ("memory_mib", self.memory_mib), ("gpus", self.gpus)];

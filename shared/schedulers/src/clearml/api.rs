@@ -103,6 +103,18 @@ impl Api {
         self.get_all("queues", query, bad).await
     }
 
+    /// Reads one task, with its `runtime`, unless there is none with this id.
+    pub(super) async fn task(&self, id: &str) -> Result<Option<Task>, Unknown> {
+        let fields = [&Task::FIELDS[..], &["runtime"]].concat();
+        let query = json!({"id": [id], "only_fields": fields, "search_hidden": true});
+        let mut bad = vec![];
+        let tasks = self.get_all::<Task>("tasks", query, &mut bad).await?;
+        match bad.pop() {
+            Some(bad) => Err(Unknown(format!("reading the task: {}", bad.error))),
+            None => Ok(tasks.into_iter().find(|task| task.id == id)),
+        }
+    }
+
     /// Lists the tasks with this status, the most recently changed first, for at most `pages`
     /// pages.
     pub(super) async fn tasks(

@@ -13,8 +13,11 @@ use headcount_core::{
 };
 use serde_json::json;
 
-use super::{ClearMl, replies::Queue};
+use super::{ClearMl, queues, replies::Queue};
 use crate::support::{for_each, lock};
+
+/// The one system tag for which a server with its default settings leaves a queue out of its lists.
+const HIDDEN: &str = "k8s-glue";
 
 impl ClearMl {
     /// The name of a node's gate. The boot script derives the same one.
@@ -40,18 +43,22 @@ impl ClearMl {
         open: bool,
     ) -> Result<Failures<VerbError>, Unknown> {
         let mut bad = vec![];
-        let queues = self.api.queues(&mut bad).await?;
+        let queues = &self.api.queues(&mut bad).await?;
         let unreadable: &Vec<_> = &bad.iter().flat_map(|it| self.nodes_named_in(&it.row)).collect();
-        let gates = &self.gates(&queues);
+        let gates = &self.gates(queues);
         let changes = for_each(members, |member| async move {
             let (endpoint, body) = match gates.get(&member.id) {
                 None if unreadable.contains(&member.id) => {
                     return Err(Unknown("its gate's record can't be read".to_owned()).into());
                 }
                 None if open => {
-                    ("queues.create", json!({"name": self.gate_name(member.id.as_str())}))
+                    let name = self.gate_name(member.id.as_str());
+                    ("queues.create", json!({"name": name, "system_tags": [HIDDEN]}))
                 }
-                Some(gate) if !open => ("queues.delete", json!({"queue": gate.id})),
+                Some(gate) if !open => {
+                    self.empty_gate(member, gate, queues).await?;
+                    ("queues.delete", json!({"queue": gate.id, "force": true}))
+                }
                 _ => return Ok(()),
             };
             // A view may be taken at any point of the call.
@@ -61,5 +68,36 @@ impl ClearMl {
             Ok(result.map(drop)?)
         });
         Ok(changes.await)
+    }
+
+    /// Moves any task that someone has put in a gate to the first queue of its node's pool. If there
+    /// is no such queue, or the server refuses, deleting the gate takes the task out of the queue.
+    async fn empty_gate(
+        &self,
+        member: &Member,
+        gate: &Queue,
+        queues: &[Queue],
+    ) -> Result<(), Unknown> {
+        let target = queues::first_of(member.pool.as_ref(), &self.pools()?, queues);
+        for task in gate.tasks() {
+            let cause = format!("it was in {}, a queue that is headcount's own", gate.name);
+            let moved = match target {
+                Some(queue) => {
+                    let result = self
+                        .api
+                        .call("tasks.enqueue", json!({"task": task, "queue": queue.id}))
+                        .await;
+                    result.map(|_| &queue.name)
+                }
+                None => Err(Unknown("its pool is gone".to_owned())),
+            };
+            match moved {
+                Ok(name) => self.record(task, "moved", &format!("{cause}, and is now in {name}")),
+                Err(error) => {
+                    self.record(task, "dequeued", &format!("{cause}, and can't be moved: {error}"));
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -4,19 +4,20 @@
 //! No one list tells a host's state. Its gate says whether it is open, its worker's reports say
 //! whether it is healthy, and either its worker or a running task can show that it is busy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use headcount_core::{
     model::{Host, HostState, OtherHost},
     ports::{Member, Unknown, View},
-    units::{NodeId, Resources},
+    units::{Amount, NodeId, PoolId, Resources},
 };
 use serde_json::{Value, json};
 
 use super::{
     ClearMl,
+    jobs::workers,
+    queues::Served,
     replies::{Queue, Task, Worker},
-    task_size,
 };
 use crate::bad_rows::{self, BadJson};
 
@@ -38,18 +39,32 @@ pub(super) struct Listing {
     pub(super) bad: Vec<BadJson>,
 }
 
+/// What the id of one of our workers says: `headcount-CLUSTER:POOL:TYPE:INSTANCE`, and then such as
+/// `:gpu2,3` if it has only some of its machine's GPUs.
+pub(super) struct WorkerId {
+    pub(super) pool: PoolId,
+    pub(super) node: NodeId,
+    /// How many GPUs it names, if any.
+    gpus: Option<u64>,
+}
+
 impl ClearMl {
-    /// Takes the instance id from a worker's id, `headcount-CLUSTER:POOL:TYPE:INSTANCE`. Returns
-    /// `None` for a worker that isn't ours.
+    /// Returns `None` for a worker that isn't ours.
+    pub(super) fn parse_worker(&self, id: &str) -> Option<WorkerId> {
+        let mut parts = id.strip_prefix(&self.name_prefix)?.strip_prefix(':')?.split(':');
+        let (pool, node) = (parts.next()?.into(), parts.nth(1)?.into());
+        let gpus = parts.next().and_then(|it| it.strip_prefix("gpu"));
+        Some(WorkerId { pool, node, gpus: gpus.map(|list| list.split(',').count() as u64) })
+    }
+
+    /// The node of a worker, if that is ours.
     pub(super) fn node_of(&self, worker: &str) -> Option<NodeId> {
-        Some(
-            worker
-                .strip_prefix(&self.name_prefix)?
-                .strip_prefix(':')?
-                .splitn(3, ':')
-                .nth(2)?
-                .into(),
-        )
+        Some(self.parse_worker(worker)?.node)
+    }
+
+    /// Whether there is a worker, and it is one of this node's.
+    pub(super) fn is_on(&self, worker: Option<&str>, node: &NodeId) -> bool {
+        worker.and_then(|id| self.node_of(id)).as_ref() == Some(node)
     }
 
     /// The nodes that a bad record names, as a worker, as a gate or as a task's worker.
@@ -76,42 +91,54 @@ impl ClearMl {
 
     /// Builds a view with a host for each node that has a gate, a worker or a running task, and
     /// with the user's own idle workers.
-    pub(super) fn hosts(&self, listing: &Listing, members: &[Member]) -> View {
+    pub(super) fn hosts(&self, listing: &Listing, served: &Served<'_>, members: &[Member]) -> View {
         let mut view = View::default();
         let without_worker = |state| Host::new(state, false, false, Resources::default());
         view.hosts.extend(
             self.gates(&listing.queues).into_keys().map(|id| (id, without_worker(HostState::Open))),
         );
+        // For each node, the GPUs that one worker has, and the workers that can't take a task.
+        let (mut shares, mut occupied) = (BTreeMap::new(), BTreeMap::<_, BTreeSet<_>>::new());
         for worker in &listing.workers {
             let (busy, healthy) = (worker.task.is_some(), listing.fresh.contains(&worker.id));
-            if let Some(id) = self.node_of(&worker.id) {
-                let host = view.hosts.entry(id).or_insert(without_worker(HostState::Closed));
+            if let Some(WorkerId { node, gpus, .. }) = self.parse_worker(&worker.id) {
+                shares.extend(gpus.map(|gpus| (node.clone(), gpus)));
+                let occupied = occupied.entry(node.clone()).or_default();
+                occupied.extend((busy || !healthy).then_some(worker.id.as_str()));
+                let host = view.hosts.entry(node).or_insert(without_worker(HostState::Closed));
                 // A live worker whose gate is gone may still take one more task, so it counts as
                 // busy until it has left.
                 let may_take_a_task = healthy && host.state == HostState::Closed;
-                host.busy = busy || may_take_a_task;
-                host.healthy = healthy;
-            } else if healthy && !busy && !worker.queues.is_empty() {
-                let queues =
-                    worker.queues.iter().map(|it| it.name.clone().unwrap_or_default()).collect();
-                view.other_hosts.push(OtherHost {
-                    name: worker.id.clone(),
-                    queues,
-                    features: vec![],
-                    busy,
-                    free: task_size(),
-                });
+                host.busy |= busy || may_take_a_task;
+                host.healthy |= healthy;
+            } else if healthy && !busy {
+                let queues: Vec<_> =
+                    worker.queues.iter().flat_map(|it| served.names(&it.id)).collect();
+                // It has room for a task of either shape.
+                let mut free = workers(1);
+                free.cpus = Amount::whole(1);
+                let name = worker.id.clone();
+                let host = OtherHost { name, queues, features: vec![], busy, free };
+                // No queues would stand for all of them.
+                view.other_hosts.extend(Some(host).filter(|host| !host.queues.is_empty()));
             }
         }
         // A worker starts a task before it reports it, and a dead worker's task outlasts the
         // worker's entry. Either way the host is busy.
-        for id in listing.in_progress.iter().filter_map(|task| self.node_of(task.worker()?)) {
-            view.hosts.entry(id).or_insert(without_worker(HostState::Closed)).busy = true;
+        for worker in listing.in_progress.iter().filter_map(Task::worker) {
+            if let Some(node) = self.node_of(worker) {
+                occupied.entry(node.clone()).or_default().insert(worker);
+                view.hosts.entry(node).or_insert(without_worker(HostState::Closed)).busy = true;
+            }
         }
         for member in members {
-            if let Some(host) = view.hosts.get_mut(&member.id).filter(|host| !host.busy) {
-                host.free = member.size.clone();
-            }
+            let Some(host) = view.hosts.get_mut(&member.id) else { continue };
+            // Workers that have yet to register count too, or more machines would be launched while
+            // they start one after another.
+            let all = shares.get(&member.id).map_or(1, |gpus| member.size.gpus.floor() / gpus);
+            let taken = occupied.get(&member.id).map_or(0, BTreeSet::len) as u64;
+            host.free = if host.busy { Resources::default() } else { member.size.clone() };
+            host.free.extend(workers(all.saturating_sub(taken)).iter());
         }
         // A record with no id may be that of any worker that has not been heard from.
         if listing.bad.iter().any(|bad| !bad.row["id"].is_string()) {
@@ -158,7 +185,7 @@ mod tests {
                 queues: serde_json::from_value(gate).unwrap(),
                 bad,
             };
-            let view = clearml.hosts(&listing, &members);
+            let view = clearml.hosts(&listing, &Served::new(&[], &[]), &members);
             assert!(is_unknown(&view, "i-2") && !view.hosts[&members[0].id].busy, "{view:?}");
             assert_eq!(view.problems.len(), 1);
         }

@@ -13,6 +13,8 @@
 //!   and takes at most one more.
 //! - **It leaves** by itself: between two tasks it finds the gate missing, unregisters and exits.
 //!   If its machine has died, the agent puts its task back in the queue and unregisters it.
+//!
+//! A node with `gpus_per_worker` has several workers, which share its gate.
 
 mod api;
 mod credentials;
@@ -21,43 +23,44 @@ mod evict;
 mod gates;
 mod hosts;
 mod jobs;
+mod lost_tasks;
+mod queues;
 mod replies;
+mod requeue;
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use headcount_core::{
     config,
-    model::JobPart,
+    model::{Event, JobPart},
     ports::{
-        Failures, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError, View,
+        Failures, FleetNews, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError,
+        View,
     },
-    units::{ClusterName, Resources},
+    units::{ClusterName, printable},
 };
-use serde_json::json;
+use jiff::Timestamp;
 
-use self::{api::Api, departures::Departures};
+use self::{api::Api, departures::Departures, lost_tasks::Search, queues::Served};
 use crate::{
     shell::Shell,
     support::{all_failed, lock, pools_unknown},
 };
-
-/// The nominal size of a task, and of the room on an idle worker that isn't ours. ClearML has no
-/// resource requests, so one CPU stands for one task.
-fn task_size() -> Resources {
-    Resources::new(1, 0, 0)
-}
 
 /// The adapter for `scheduler: {kind: clearml}`.
 pub(crate) struct ClearMl {
     api: Api,
     /// What our workers' ids and our gates' names start with: `headcount-CLUSTER`.
     name_prefix: String,
-    /// The queues that some pool serves, once the pools are known. Only their tasks are demand.
-    served_queues: Mutex<Option<BTreeSet<String>>>,
+    /// The pools, once they are known. Only the tasks in their queues are demand.
+    pools: Mutex<Option<Arc<[PoolShapes]>>>,
     departures: Mutex<Departures>,
-    /// Held while an eviction requeues tasks that name no worker.
+    search: Mutex<Search>,
+    /// Held while a task is requeued, so that two calls which have found it don't both do so.
     requeues: tokio::sync::Mutex<()>,
+    /// What has yet to go into the history.
+    events: Mutex<Vec<Event>>,
 }
 
 impl ClearMl {
@@ -67,31 +70,48 @@ impl ClearMl {
         cluster: &ClusterName,
         shell: &Shell,
     ) -> Result<Self, Unknown> {
-        let api = Api::new(&server.address, shell)?;
         Ok(Self {
-            api,
+            api: Api::new(&server.address, shell)?,
             name_prefix: cluster.qualified(),
-            served_queues: Mutex::default(),
+            pools: Mutex::default(),
             departures: Mutex::default(),
+            search: Mutex::default(),
             requeues: tokio::sync::Mutex::default(),
+            events: Mutex::default(),
         })
+    }
+
+    fn pools(&self) -> Result<Arc<[PoolShapes]>, Unknown> {
+        lock(&self.pools).clone().ok_or_else(pools_unknown)
+    }
+
+    /// Adds a line for the history. ClearML's users choose the names that are in it.
+    fn record(&self, subject: &str, what: &str, why: &str) {
+        let event = Event::new(Timestamp::now(), &printable(subject), what, printable(why));
+        lock(&self.events).push(event);
     }
 }
 
 #[async_trait]
 impl Scheduler for ClearMl {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
-        let served = lock(&self.served_queues).clone().ok_or_else(pools_unknown)?;
-        let listing = self.list().await?;
-        let mut view = self.hosts(&listing, members);
+        let (pools, listing) = (self.pools()?, self.list().await?);
+        let served = Served::new(&pools, &listing.queues);
+        let mut view = self.hosts(&listing, &served, members);
         view.departed = lock(&self.departures).update(&view, members);
+        lock(&self.search).is_called_for = self.abandoned(&listing).next().is_some();
         jobs::add_waiting(&mut view, &listing.queues, &served);
         Ok(view)
     }
 
     async fn look_up_job(&self, id: &str, _members: &[Member]) -> Result<Vec<JobPart>, Unknown> {
-        let served = lock(&self.served_queues).clone().ok_or_else(pools_unknown)?;
-        self.look_up_task(id, &served).await
+        self.look_up_task(id).await
+    }
+
+    async fn work_on(&self, member: &Member) -> Result<Vec<String>, Unknown> {
+        let tasks = self.api.tasks("in_progress", usize::MAX, &mut vec![]).await?;
+        let own = tasks.iter().filter(|task| self.is_on(task.last_known_worker(), &member.id));
+        Ok(own.map(|task| format!("task {} ({})", task.id, task.name)).collect())
     }
 
     async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<VerbError> {
@@ -103,22 +123,24 @@ impl Scheduler for ClearMl {
         result.unwrap_or_else(|error| all_failed(members, Err(error)))
     }
 
+    async fn tend(&self, news: &FleetNews) -> Result<(), Unknown> {
+        let result = self.requeue_lost_tasks(&news.lost).await;
+        result.map_err(|error| Unknown(format!("can't requeue a lost task: {error}")))
+    }
+
+    fn take_events(&self) -> Vec<Event> {
+        std::mem::take(&mut lock(&self.events))
+    }
+
     fn manner(&self) -> RemovalStyle {
         RemovalStyle::LeavesAtOnce
     }
 
     fn note_pools(&self, pools: &[PoolShapes]) {
-        *lock(&self.served_queues) =
-            Some(pools.iter().flat_map(|pool| pool.queues.clone()).collect());
+        *lock(&self.pools) = Some(pools.into());
     }
 
-    /// Creates the pools' queues, since a worker won't start with a queue that doesn't exist.
     async fn prepare(&self, pools: &[PoolShapes]) -> Result<(), Unknown> {
-        let served: BTreeSet<_> = pools.iter().flat_map(|pool| pool.queues.clone()).collect();
-        let queues = self.api.queues(&mut vec![]).await?;
-        for name in served.iter().filter(|name| queues.iter().all(|queue| queue.name != **name)) {
-            self.api.call("queues.create", json!({"name": name})).await?;
-        }
-        Ok(())
+        self.create_queues(pools).await
     }
 }

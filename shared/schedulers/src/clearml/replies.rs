@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::bad_rows::JsonRow;
 
@@ -43,14 +44,14 @@ pub(super) struct Worker {
     /// The queues that it polls.
     #[serde(default)]
     pub(super) queues: Vec<Named>,
+    /// When it last registered or reported, by the server's clock.
+    pub(super) last_activity_time: Option<Timestamp>,
 }
 
 /// A reference to a task or a queue.
 #[derive(Deserialize)]
 pub(super) struct Named {
     pub(super) id: String,
-    /// This is missing for a queue that has been deleted.
-    pub(super) name: Option<String>,
 }
 
 /// ClearML's record of a job.
@@ -58,7 +59,8 @@ pub(super) struct Named {
 #[serde(default)]
 pub(super) struct Task {
     pub(super) id: String,
-    /// We look at tasks that are `queued`, `in_progress` or `stopped`.
+    pub(super) name: String,
+    /// We look at tasks that are `queued`, `in_progress`, `stopped` or `failed`.
     pub(super) status: String,
     /// Free text from whoever last changed the status.
     pub(super) status_reason: String,
@@ -71,6 +73,8 @@ pub(super) struct Task {
     /// When that report came.
     pub(super) last_worker_report: Option<Timestamp>,
     pub(super) execution: Execution,
+    /// Facts about its runs, which anyone may add to. Listings leave this out.
+    pub(super) runtime: Option<Map<String, Value>>,
 }
 
 /// The part of a task's record that says how it is to be run.
@@ -82,8 +86,9 @@ pub(super) struct Execution {
 
 impl Task {
     /// The fields to ask the server for.
-    pub(super) const FIELDS: [&'static str; 8] = [
+    pub(super) const FIELDS: [&'static str; 9] = [
         "id",
+        "name",
         "status",
         "status_reason",
         "status_message",
@@ -98,8 +103,33 @@ impl Task {
     /// After a requeue, `last_worker` names the dead worker until the new one reports. So it is
     /// believed only if its report is no older than the last change of status.
     pub(super) fn worker(&self) -> Option<&str> {
-        let reported =
-            self.last_worker.as_deref().filter(|_| self.last_worker_report >= self.status_changed);
+        // An abort counts as a change of status, and the server marks one so only if there is a worker.
+        let is_current = self.last_worker_report >= self.status_changed || self.is_being_aborted();
+        let reported = self.last_worker.as_deref().filter(|_| is_current);
         self.status_message.strip_prefix("Changed by clearml-agent ").or(reported)
+    }
+
+    /// The same, or failing that the worker that last reported it, perhaps in an earlier run.
+    pub(super) fn last_known_worker(&self) -> Option<&str> {
+        self.worker().or(self.last_worker.as_deref())
+    }
+
+    /// Whether its user has aborted it. The server only leaves this word for the worker to find.
+    pub(super) fn is_being_aborted(&self) -> bool {
+        self.status == "in_progress" && self.status_message == "stopping"
+    }
+
+    /// Whether a worker has reported that it, or the task's process, was told to terminate. The
+    /// worker calls the first a "user abort", and has other words for an abort by the task's user.
+    pub(super) fn was_ended_by_a_signal(&self) -> bool {
+        // SIGTERM is 15. Python gives it as a negative number, and a shell adds 128.
+        let code = self.status_reason.strip_prefix("worker execution exit code ");
+        self.status_reason == "user abort" || matches!(code, Some("-15" | "143" | "241"))
+    }
+
+    /// Whether nobody has changed its status since this earlier reading of it.
+    pub(super) fn is_unchanged(&self, other: &Self) -> bool {
+        (&self.id, &self.status, self.status_changed)
+            == (&other.id, &other.status, other.status_changed)
     }
 }

@@ -129,6 +129,13 @@ impl Scheduler for GridEngine {
         Ok(jobs.into_asked_parts())
     }
 
+    async fn work_on(&self, member: &Member) -> Result<Vec<String>, Unknown> {
+        let hosts = self.list_hosts(&self.complexes().await?).await?;
+        let own = hosts.of(std::slice::from_ref(member));
+        let jobs = own.iter().flat_map(|host| host.jobs_that(true).chain(host.jobs_that(false)));
+        Ok(jobs.map(|id| format!("job {id}")).collect())
+    }
+
     async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<VerbError> {
         self.apply_verb(verb, members).await.unwrap_or_else(|error| all_failed(members, Err(error)))
     }

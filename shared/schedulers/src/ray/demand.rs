@@ -13,55 +13,56 @@
 //!
 //! Any of them can carry *label selectors*, which restrict it to nodes with certain labels.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
 
 use headcount_core::{
-    config::ray,
     model::{Job, Shape, Spread},
     ports::{PoolShapes, View},
     units::Digest,
 };
 
 use super::{
+    labels::{Candidates, other_host_name},
     resources::{self, belongs_to_placement_group},
     stored_request,
-    wire::{Bundle, ClusterState, CountedRequest, Gang, NOT_IN, NodeState, Request, Selector},
+    wire::{Bundle, ClusterState, CountedRequest, Gang, NodeState, Request, Selector},
 };
 
-type Labels = BTreeMap<String, String>;
-
-/// Names a host that isn't ours. A hash of its id is added because raylets can share an address.
-pub(super) fn other_host_name(node: &NodeState) -> String {
-    format!("{} ({:.6})", node.address, Digest::of(&node.id))
+/// Why no new node would satisfy a request.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(super) enum Blocked {
+    #[error("a named node")]
+    NamedNode,
+    #[error("room in its placement group")]
+    InPlacementGroup,
+    #[error("a request that could not be read")]
+    Unreadable,
+    /// Its selectors pick nothing. The text names them.
+    #[error("{0}")]
+    Labels(String),
 }
 
-/// Reads demand, knowing the labels of every pool and host that a selector might pick.
+/// Reads demand, knowing every pool and host that it might be for.
 pub(super) struct DemandReader<'a> {
-    /// The name and labels of each pool, once for each of its sizes, and of each host in `others`.
-    /// The name is also the feature by which a shape asks for that pool or host.
-    candidates: Vec<(String, Labels)>,
-    /// The live hosts that aren't ours, such as the head.
-    others: &'a [&'a NodeState],
+    candidates: Candidates<'a>,
 }
 
 impl<'a> DemandReader<'a> {
-    /// Works out the labels that each pool's nodes will have, since a pool may have none running.
-    pub(super) fn new(pools: &[PoolShapes], others: &'a [&'a NodeState]) -> Self {
-        let ours = pools.iter().flat_map(|pool| {
-            pool.sizes
-                .iter()
-                .map(|size| (pool.id.to_string(), ray::labels(&pool.id, &pool.features, size)))
-        });
-        let theirs = others.iter().map(|node| (other_host_name(node), node.labels.clone()));
-        Self { candidates: ours.chain(theirs).collect(), others }
+    /// `ours` and `others` are the live nodes.
+    pub(super) fn new(
+        pools: &[PoolShapes],
+        ours: Vec<&'a NodeState>,
+        others: Vec<&'a NodeState>,
+    ) -> Self {
+        Self { candidates: Candidates::new(pools, ours, others) }
     }
 
     /// Fills in the view's jobs, blocked counts and floor. `requested` is what `request_resources`
     /// has stored for the older autoscaler.
     pub(super) fn read(&self, state: &ClusterState, requested: &[u8], view: &mut View) {
-        let mut unless_blocked = |job: Result<Job, (&str, u32)>| {
+        let mut unless_blocked = |job: Result<Job, (Blocked, u32)>| {
             job.map_err(|(why, count)| {
-                let blocked = view.blocked.entry(why.to_owned()).or_default();
+                let blocked = view.blocked.entry(why.to_string()).or_default();
                 *blocked = blocked.saturating_add(count);
             })
             .ok()
@@ -70,7 +71,8 @@ impl<'a> DemandReader<'a> {
             state.requests.iter().filter_map(|it| unless_blocked(self.job(it))).collect();
         // Ray lists requests in no fixed order, and a change of order would count as a new report.
         jobs.sort_by(|a, b| (&b.shape.each, &a.id).cmp(&(&a.shape.each, &b.id)));
-        let gangs = state.gangs.iter().flat_map(|gang| self.gang_jobs(gang));
+        let gangs = state.gangs.iter().filter_map(|gang| self.gang_job(gang).transpose());
+        let gangs = gangs.map(|job| job.map_err(|why| (why, 1)));
         view.jobs = gangs.filter_map(&mut unless_blocked).chain(jobs).collect();
 
         let stored = stored_request::parse(requested);
@@ -82,7 +84,7 @@ impl<'a> DemandReader<'a> {
 
     /// Makes a job of a number of like requests, or says why they are blocked and how many they
     /// are. Ray gives them no id, so one is derived from their shape.
-    fn job(&self, counted: &CountedRequest) -> Result<Job, (&'static str, u32)> {
+    fn job(&self, counted: &CountedRequest) -> Result<Job, (Blocked, u32)> {
         let count = u32::try_from(counted.count.max(0)).unwrap_or(u32::MAX);
         let shape =
             self.shape(&counted.request.clone().unwrap_or_default()).map_err(|why| (why, count))?;
@@ -90,72 +92,57 @@ impl<'a> DemandReader<'a> {
     }
 
     /// Returns the shape of one request, or the reason why no new node would satisfy it.
-    pub(super) fn shape(&self, request: &Request) -> Result<Shape, &'static str> {
+    pub(super) fn shape(&self, request: &Request) -> Result<Shape, Blocked> {
         if request.bundle.keys().any(|name| name.starts_with("node:")) {
-            return Err("a named node");
+            return Err(Blocked::NamedNode);
         } else if request.bundle.keys().any(|name| belongs_to_placement_group(name)) {
-            return Err("room in its placement group");
+            return Err(Blocked::InPlacementGroup);
         } else if !resources::is_readable(&request.bundle) {
-            return Err("a request that could not be read");
+            return Err(Blocked::Unreadable);
         }
         let mut shape = Shape::of(resources::from_bundle(&request.bundle));
-        // Any one selector will do, and an empty one matches every node. So the request is
-        // restricted only if each selector has a test.
-        if !request.selectors.is_empty()
-            && request.selectors.iter().all(|selector| !selector.tests.is_empty())
-        {
-            let matching = self.candidates.iter().filter(|(_, labels)| {
-                request.selectors.iter().any(|it| matches_labels(it, labels))
-            });
-            let names: BTreeSet<_> = matching.map(|(name, _)| name).collect();
-            if names.is_empty() {
-                return Err("labels that no pool has");
-            }
-            shape.features = names.into_iter().map(|name| [name.clone()].into()).collect();
-        }
+        self.candidates.narrow(&mut shape, &request.selectors).map_err(Blocked::Labels)?;
         Ok(shape)
     }
 
-    /// Makes a job for each kind of bundle in a placement group, with a rank for each bundle of
-    /// that kind. A shape's ranks are all alike, so unlike bundles can't share one job.
-    pub(super) fn gang_jobs(&self, gang: &Gang) -> Vec<Result<Job, (&'static str, u32)>> {
-        let (id, rest) = gang.details.split_once(':').unwrap_or_default();
-        let (strategy, state) = rest.split_once('|').unwrap_or((rest, ""));
-        let mut requests = gang.choices.first().map_or(&gang.requests, |it| &it.requests).clone();
+    /// Makes one job of a placement group, so that it gets all its nodes or none. Each kind of
+    /// bundle is a component, with a rank for each bundle of that kind. A group with no bundles left
+    /// to place is no job.
+    pub(super) fn gang_job(&self, gang: &Gang) -> Result<Option<Job>, Blocked> {
+        let (id, strategy, state) = gang.id_strategy_and_state();
+        let mut requests = gang.bundles().to_vec();
         if strategy == "STRICT_PACK" {
             requests = vec![merge_bundles(requests)];
         }
-        let mut kinds: Vec<Shape> = vec![];
+        let is_spread = strategy == "STRICT_SPREAD";
+        let mut kinds: Vec<(Shape, u32)> = vec![];
         for request in &requests {
-            let shape = match self.shape(request) {
-                Ok(shape) => shape,
-                Err(why) => return vec![Err((why, 1))],
-            };
-            match kinds
-                .iter_mut()
-                .find(|it| (&it.each, &it.features) == (&shape.each, &shape.features))
-            {
-                Some(kind) => kind.ranks += 1,
-                None => kinds.push(shape),
+            let shape = self.shape(request)?;
+            match kinds.iter_mut().find(|(kind, _)| *kind == shape) {
+                Some((_, ranks)) => *ranks += 1,
+                None => kinds.push((shape, 1)),
             }
         }
-        // `STRICT_SPREAD` allows one of the group's bundles on each host. If some are in another
-        // job, or are already placed while lost ones are rescheduled, only an empty host is sure to
-        // hold none.
-        let exclusive = kinds.len() > 1 || state == "RESCHEDULING";
-        let jobs = kinds.into_iter().map(|mut shape| {
-            if strategy == "STRICT_SPREAD" {
-                (shape.spread, shape.exclusive) = (Spread::Distinct, exclusive);
-            }
-            Ok(Job { id: id.chars().take(64).collect(), count: 1, shape })
+        // The largest come first, so that the small ones fill the room beside them.
+        kinds.sort_by_cached_key(|(it, _)| Reverse((it.each.gpus, it.each.clone())));
+        let mut components = kinds.into_iter().map(|(shape, ranks)| Shape {
+            ranks,
+            spread: if is_spread { Spread::Distinct } else { Spread::Any },
+            // Some of its bundles are still placed, and only an empty host is sure to hold none.
+            exclusive: is_spread && state == "RESCHEDULING",
+            ..shape
         });
-        jobs.collect()
+        let Some(mut shape) = components.next() else { return Ok(None) };
+        shape.placement.other_components = components.collect();
+        shape.placement.components_share_hosts =
+            !is_spread && !shape.placement.other_components.is_empty();
+        Ok(Some(Job { id: id.chars().take(64).collect(), count: 1, shape }))
     }
 
     /// Takes off the floor whatever fits on hosts that aren't ours. `request_resources` is about
     /// the size of the whole cluster, the head included.
     fn subtract_other_hosts(&self, mut floor: Vec<Job>) -> Vec<Job> {
-        for node in self.others {
+        for node in &self.candidates.others {
             let (mut total, name) = (resources::from_bundle(&node.total), other_host_name(node));
             for job in floor.iter_mut().filter(|job| job.shape.admits(&[], |it| it == name)) {
                 let held = total.holds(&job.shape.each).min(job.count);
@@ -165,15 +152,6 @@ impl<'a> DemandReader<'a> {
         }
         floor
     }
-}
-
-/// Whether a node with these labels passes every test of the selector. A missing label passes only
-/// a `NOT_IN` test.
-fn matches_labels(selector: &Selector, labels: &Labels) -> bool {
-    selector.tests.iter().all(|test| {
-        let is_listed = labels.get(&test.key).is_some_and(|value| test.values.contains(value));
-        if test.operator == NOT_IN { !is_listed } else { is_listed }
-    })
 }
 
 /// Adds up a `STRICT_PACK` group's bundles into one request, for a host that passes the first
@@ -216,7 +194,7 @@ mod tests {
                 text,
             ]);
             let mut view = View::default();
-            DemandReader::new(&[], &[]).read(&state, stored.to_string().as_bytes(), &mut view);
+            DemandReader::new(&[], vec![], vec![]).read(&state, stored.to_string().as_bytes(), &mut view);
             prop_assert!(view.jobs.len() <= 2);
         }
     }

@@ -4,7 +4,7 @@
 //! Ray's ids are hexadecimal, and each kind has a length of its own. The GCS aborts on an id of the
 //! wrong length, so nothing else is ever sent to it as one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
 use headcount_core::{
     model::{JobPart, JobState},
@@ -20,7 +20,6 @@ use super::{
         NodeState, RayJob, Request, Selector, TaskFilters, TaskQuery, TaskReply,
     },
 };
-use crate::support::{lock, pools_unknown};
 
 const JOB_BYTES: usize = 4;
 const ACTOR_BYTES: usize = 16;
@@ -37,18 +36,15 @@ const MAKES_ACTOR: i32 = 1;
 const CALLS_ACTOR: i32 = 2;
 /// The values of Ray's `ActorState`, but for those in which an actor waits for a node.
 const ACTOR_NEEDS_ARGUMENTS: i32 = 0;
-const ACTOR_ALIVE: i32 = 2;
+pub(super) const ACTOR_ALIVE: i32 = 2;
 const ACTOR_DEAD: i32 = 4;
 
 impl Ray {
     /// Returns the parts of whatever has this id. That may also be a name that a view gave to like
     /// tasks.
     pub(super) async fn look_up(&self, id: &str) -> Result<Vec<JobPart>, Unknown> {
-        let pools = lock(&self.pools).clone().ok_or_else(pools_unknown)?;
         let state = self.state().await?;
-        let others: Vec<_> =
-            state.nodes.iter().filter(|node| node.status != DEAD && !self.is_ours(node)).collect();
-        let cluster = Cluster { state: &state, reader: DemandReader::new(&pools, &others) };
+        let cluster = Cluster { state: &state, reader: self.demand_reader(&state)? };
 
         // A submission's id is free text, and may look like any other.
         let (jobs, bytes) = (self.jobs(id).await?, parse_hex(id).unwrap_or_default());
@@ -164,10 +160,11 @@ impl Cluster<'_> {
     /// that is named after the group.
     fn placement_group(&self, id: &str) -> Vec<JobState> {
         let gangs = self.state.gangs.iter().filter(|gang| gang.details.starts_with(id));
-        let waiting = gangs.flat_map(|gang| self.reader.gang_jobs(gang)).map(|job| match job {
-            Ok(job) => JobState::Waiting { shape: job.shape, ahead: None },
-            Err((why, _)) => held(why),
-        });
+        let waiting =
+            gangs.filter_map(|gang| self.reader.gang_job(gang).transpose()).map(|job| match job {
+                Ok(job) => JobState::Waiting { shape: job.shape, ahead: None },
+                Err(why) => held(why),
+            });
         let resource = format!("bundle_group_{id}");
         let holds = |node: &NodeState| node.status != DEAD && node.total.contains_key(&resource);
         let placed = self.state.nodes.iter().any(holds).then(|| self.running(holds));
@@ -191,8 +188,8 @@ impl Cluster<'_> {
     }
 }
 
-fn held(reason: &str) -> JobState {
-    JobState::Held { reason: reason.to_owned() }
+fn held(reason: impl Display) -> JobState {
+    JobState::Held { reason: reason.to_string() }
 }
 
 /// An actor that asks for nothing still needs a CPU to be placed.

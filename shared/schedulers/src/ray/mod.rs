@@ -8,21 +8,27 @@
 //!
 //! - **It joins** by itself, when its boot script runs `ray start`. It is open at once, since Ray
 //!   has no way to register closed.
-//! - **It is closed** only if it must go while it is busy. That is a *drain* for preemption: it
-//!   takes no new work, and its raylet exits when its work is done. This can't be undone.
+//! - **It is closed** only once the cloud has warned that it will take the machine back. That is a
+//!   *drain* for preemption: it takes no new work, and Ray's libraries end or move what they have
+//!   there. Any other busy host stays open until it is idle.
 //! - **It leaves** by a drain for idleness, which the raylet itself refuses if it has any work.
-//!   Otherwise the raylet exits, and Ray lists it as dead. A dead machine needs nothing from us.
+//!   Otherwise the raylet exits, and Ray lists it as dead.
+//! - **If its machine dies**, the agent tells Ray, which then retries the work that was there.
 
 mod demand;
+mod holders;
+mod infeasible;
+mod labels;
 mod look_up;
 mod resources;
+mod status;
 mod stored_request;
 mod wire;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Mutex,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
@@ -30,7 +36,8 @@ use headcount_core::{
     config::ray,
     model::{HeadInfo, Host, HostState, JobPart, OtherHost},
     ports::{
-        Failures, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError, View,
+        Failures, FleetNews, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError,
+        View,
     },
     units::ClusterName,
 };
@@ -45,8 +52,9 @@ use tonic_prost::ProstCodec;
 
 use self::wire::{
     ClusterState, DEAD, DRAINING, Drain, DrainReason, DrainReply, IDLE, KvGet, KvReply, NodeState,
-    RUNNING, StateReply,
+    RUNNING, StateReply, Unregister,
 };
+use self::{demand::DemandReader, status::Reading};
 use crate::{
     bad_rows,
     shell::Shell,
@@ -66,6 +74,10 @@ pub(crate) struct Ray {
     cluster: String,
     /// The pools, once they are known. Requests for labels are matched against them.
     pools: Mutex<Option<Vec<PoolShapes>>>,
+    /// What the last view was made from, until it has been reported back to Ray.
+    reading: Mutex<Option<Reading>>,
+    /// When the drivers were last given each warning.
+    warned_at: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl Ray {
@@ -89,7 +101,9 @@ impl Ray {
             authorization: authorization
                 .map_err(|_| Unknown("Ray's token is not one line of text".into()))?,
             cluster: cluster.to_string(),
-            pools: Mutex::new(None),
+            pools: Mutex::default(),
+            reading: Mutex::default(),
+            warned_at: Mutex::default(),
         })
     }
 
@@ -154,7 +168,7 @@ impl Ray {
                 let host = view.hosts.entry(node.instance_id.as_str().into());
                 host.or_insert(Host::new(state, busy, true, free)).busy |= busy;
             } else if is_open {
-                let name = demand::other_host_name(node);
+                let name = labels::other_host_name(node);
                 view.other_hosts.push(OtherHost {
                     // A request for labels becomes a list of the pools and hosts that match, so
                     // each host has its own name as a feature.
@@ -190,38 +204,59 @@ impl Ray {
         view
     }
 
-    /// Asks Ray to drain every open raylet of these members. A raylet that refuses, because it has
-    /// work, is reported as [`VerbError::Refused`].
-    async fn drain(
+    /// Makes a reader of the demand in this state, which needs the pools.
+    fn demand_reader<'a>(&self, state: &'a ClusterState) -> Result<DemandReader<'a>, Unknown> {
+        let live = state.nodes.iter().filter(|node| node.status != DEAD);
+        let (ours, others) = live.partition(|node| self.is_ours(node));
+        let pools = lock(&self.pools);
+        Ok(DemandReader::new(pools.as_deref().ok_or_else(pools_unknown)?, ours, others))
+    }
+
+    /// Applies the verb to every live raylet of these members.
+    async fn apply_to_raylets(
         &self,
+        verb: Verb,
         members: &[Member],
-        reason: DrainReason,
     ) -> Result<Failures<VerbError>, Unknown> {
         // Ray accepts a drain even for an id that it doesn't know, so a stale id would pass for
         // success. The ids are therefore looked up afresh.
         let nodes = self.state().await?.nodes;
         let mut raylets = BTreeMap::<_, Vec<_>>::new();
-        for node in
-            nodes.iter().filter(|node| self.is_ours(node) && matches!(node.status, RUNNING | IDLE))
-        {
+        for node in nodes.iter().filter(|node| self.is_ours(node) && node.status != DEAD) {
             raylets.entry(node.instance_id.as_str()).or_default().push(node);
         }
         let raylets = &raylets;
-        let drains = for_each(members, |member| async move {
+        let calls = for_each(members, |member| async move {
             for node in raylets.get(member.id.as_str()).into_iter().flatten() {
-                let reply: DrainReply = self
-                    .call(
-                        "/ray.rpc.autoscaler.AutoscalerStateService/DrainNode",
-                        Drain::new(node, reason),
-                    )
-                    .await?;
-                if !reply.accepted {
-                    return Err(VerbError::Refused);
-                }
+                self.apply_to_raylet(verb, member, node).await?;
             }
             Ok(())
         });
-        Ok(drains.await)
+        Ok(calls.await)
+    }
+
+    /// A raylet that refuses a drain, because it has work, is reported as [`VerbError::Refused`].
+    async fn apply_to_raylet(
+        &self,
+        verb: Verb,
+        member: &Member,
+        node: &NodeState,
+    ) -> Result<(), VerbError> {
+        let reason = match (verb, member.reclaimed_at) {
+            // A stopped machine may have been started again, and this be its new raylet. The old
+            // one has said goodbye as the machine shut down, or fails Ray's own health check.
+            (Verb::Evict, _) if member.is_deleted => {
+                let method = "/ray.rpc.NodeInfoGcsService/UnregisterNode";
+                return Ok(self.call(method, Unregister::new(node)).await?);
+            }
+            (Verb::Open | Verb::Evict, _) => return Ok(()),
+            _ if !matches!(node.status, RUNNING | IDLE) => return Ok(()),
+            (Verb::Close, Some(deadline)) => DrainReason::Preemption(deadline),
+            (Verb::Close | Verb::Remove, _) => DrainReason::Idle,
+        };
+        let method = "/ray.rpc.autoscaler.AutoscalerStateService/DrainNode";
+        let reply: DrainReply = self.call(method, Drain::new(node, reason)).await?;
+        if reply.accepted { Ok(()) } else { Err(VerbError::Refused) }
     }
 }
 
@@ -233,22 +268,28 @@ impl Scheduler for Ray {
         // and not in the cluster's state.
         let requested = self.stored("", "autoscaler_resource_request").await?;
 
-        let pools = lock(&self.pools).clone().ok_or_else(pools_unknown)?;
-        let others: Vec<_> =
-            state.nodes.iter().filter(|node| node.status != DEAD && !self.is_ours(node)).collect();
         let mut view = self.hosts(&state.nodes, members);
-        demand::DemandReader::new(&pools, &others).read(&state, &requested, &mut view);
+        self.demand_reader(&state)?.read(&state, &requested, &mut view);
+        *lock(&self.reading) = Some(Reading { state, requested });
         Ok(view)
     }
 
     async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<VerbError> {
-        let reason = match verb {
-            // Nodes add themselves, and Ray soon notices a dead one and retries its work.
-            Verb::Open | Verb::Evict => return Failures::new(),
-            Verb::Close => DrainReason::Preemption,
-            Verb::Remove => DrainReason::Idle,
-        };
-        self.drain(members, reason).await.unwrap_or_else(|error| all_failed(members, Err(error)))
+        // Nodes add themselves.
+        if verb == Verb::Open {
+            return Failures::new();
+        }
+        let result = self.apply_to_raylets(verb, members).await;
+        result.unwrap_or_else(|error| all_failed(members, Err(error)))
+    }
+
+    async fn work_on(&self, member: &Member) -> Result<Vec<String>, Unknown> {
+        self.holders(member).await
+    }
+
+    async fn tend(&self, news: &FleetNews) -> Result<(), Unknown> {
+        let Some(reading) = lock(&self.reading).take() else { return Ok(()) };
+        self.report_status(&reading, news).await
     }
 
     fn manner(&self) -> RemovalStyle {

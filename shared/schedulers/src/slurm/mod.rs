@@ -130,6 +130,12 @@ impl Scheduler for Slurm {
         Ok(self.read(members, AskedJob::parse(id, '_')).await?.1.into_asked_parts())
     }
 
+    async fn work_on(&self, member: &Member) -> Result<Vec<String>, Unknown> {
+        let node = format!("--nodelist={}", member.id);
+        let jobs = self.shell.run(&["squeue", "--all", "-h", &node, "-o", "job %i of %u"]).await?;
+        Ok(jobs.lines().map(str::to_owned).collect())
+    }
+
     fn note_pools(&self, pools: &[PoolShapes]) {
         *lock(&self.pools) = pools.into();
     }

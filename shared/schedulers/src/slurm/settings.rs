@@ -287,6 +287,9 @@ mod tests {
             sizes,
             threads_per_core: 2,
             disk_gib: None,
+            offers: [].into(),
+            gpus_per_worker: None,
+            max_requeues: 0,
         }
     }
 

@@ -52,6 +52,7 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, harness: &i
         .until("the job to start", None, |view| view.hosts[&lost.id].busy && waiting(view) == 0)
         .await;
     harness.kill(&lost).await;
+    let lost = Member { is_deleted: true, ..lost };
     let is_requeued = |view: &View| view.hosts.values().all(|it| !it.busy) && waiting(view) > 0;
     suite.until("the eviction", Some((Verb::Evict, &lost)), is_requeued).await;
     suite.apply(Verb::Evict, &lost).await;
@@ -63,6 +64,8 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, harness: &i
     // Ray shows a node as busy while it starts up, and lets it go at once if it is closed then.
     harness.await_job_start().await;
     harness.submit().await;
+    // Ray closes a busy host only for a spot warning.
+    let node = Member { reclaimed_at: Some(clock.now() + Duration::hours(1)), ..node };
     suite.apply(Verb::Close, &node).await;
     suite.until("the close", None, |view| view.hosts[&node.id].state == HostState::Closed).await;
     suite.apply(Verb::Remove, &node).await;

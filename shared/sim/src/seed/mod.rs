@@ -283,12 +283,6 @@ fn check_dying_machines_are_replaced(sim: &mut Sim) -> Result<(), Violation> {
     // doesn't prove that it is gone. So it gets longer.
     let is_polled = sim.world().instances().any(|it| !it.is_on_aws());
     sim.run(Duration::seconds(if is_polled { 240 } else { 90 }))?;
-    // Ray can't be told that a node is dead. It may send the job there, and keeps it there until it
-    // notices.
-    if sim.world().head.dialect == Dialect::Ray {
-        let patience = sim.world().head.patience;
-        sim.run(patience)?;
-    }
     let world = sim.world();
     if world.alive().next().is_none() {
         return Err(world

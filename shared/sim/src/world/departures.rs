@@ -32,9 +32,14 @@ impl World {
             return Ok(());
         };
         match verb {
-            // Ray has no call for either. Its nodes register open, and it notices dead ones by
-            // itself.
-            Verb::Open | Verb::Evict if is_ray => return Ok(()),
+            // Ray's nodes register open, and it notices a stopped one by itself.
+            Verb::Open if is_ray => return Ok(()),
+            Verb::Evict if is_ray && !member.is_deleted => return Ok(()),
+            Verb::Evict if is_ray => {
+                self.head.requeue(id, self.now);
+                self.head.hosts.remove(id);
+                self.head.departed.insert(id.clone());
+            }
             // Ray refuses to drain a node as idle if it has work.
             Verb::Remove if is_ray && host.is_busy() && !host.closed => {
                 return Err(VerbError::Refused);

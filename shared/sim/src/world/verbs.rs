@@ -22,7 +22,7 @@ impl World {
         if self.head.fault_of(verb, id) == Some(VerbFault::DoesNothing) {
             return Ok(());
         }
-        self.check_verb(verb, id);
+        self.check_verb(verb, member);
         self.head.needs_scheduling = true;
         if self.head.dialect.manner() == RemovalStyle::LeavesAtOnce {
             return self.apply_irreversible_verb(verb, member);

@@ -13,6 +13,7 @@ mod changes;
 mod console;
 mod demand;
 mod departures;
+mod drains;
 mod faults;
 mod identity;
 mod idling;

@@ -13,6 +13,8 @@ pub(in crate::config) struct Cloud {
     pub(in crate::config) name: &'static str,
     /// Its part of the boot script, which defines `identify`, `fetch_secret` and `tell`.
     pub(super) boot_script: &'static str,
+    /// The part that defines `locate`, for a scheduler that is told of a node's zone.
+    pub(in crate::config) locate_script: &'static str,
     /// The stores that its `fetch_secret` can read.
     pub(in crate::config) secret_stores: &'static [SecretStore],
     /// The most machines that one launch may ask for.

@@ -72,6 +72,11 @@ impl Machines {
         }
     }
 
+    /// The part of the boot script that finds out a machine's zone and capacity type.
+    pub(crate) fn locate_script(&self) -> &'static str {
+        self.block().cloud().locate_script
+    }
+
     /// Where these machines are launched and listed.
     pub fn site(&self) -> Site {
         match self {

@@ -65,12 +65,6 @@ pub(in crate::config) trait SchedulerBlock {
         size
     }
 
-    /// Whether a busy host that is to go stays open to new jobs, since closing it would end those
-    /// that it has.
-    fn keeps_busy_hosts_open(&self) -> bool {
-        false
-    }
-
     /// Which of the scheduler's settings a node keeps for life.
     fn fixed_at_launch(&self) -> FixedAtLaunch {
         FixedAtLaunch::Block

@@ -84,11 +84,6 @@ impl Scheduler {
         self.block().has_placeholders()
     }
 
-    /// Whether a busy host that is to go stays open to new jobs until it is idle.
-    pub fn keeps_busy_hosts_open(&self) -> bool {
-        self.block().keeps_busy_hosts_open()
-    }
-
     /// Which of the scheduler's settings a node keeps for life.
     pub(crate) fn fixed_at_launch(&self) -> FixedAtLaunch {
         self.block().fixed_at_launch()

@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # Runs Ray's or ClearML's worker. Tasks inherit its user and its variables.
 
+# with_flags COMMAND...: runs it with the pool's `worker_flags`. The pool's settings define this if
+# there are any.
+declare -F with_flags >/dev/null || with_flags() { "$@"; }
+
 # worker_shell SCRIPT: becomes a shell of the kind that the worker runs in. A container replaces it.
 worker_shell() { as_user "$1"; }
 

@@ -4,6 +4,7 @@ mod doubts;
 mod limits;
 mod quoting;
 mod reference;
+mod workers;
 
 use proptest::prelude::*;
 use sha2::{Digest as _, Sha256};
@@ -114,9 +115,10 @@ fn a_users_text_stays_text_in_the_boot_script() {
 fn the_largest_settings_fit_in_ec2s_user_data_with_every_scheduler() {
     let examples = [
         FILE,
+        &workers::with(FILE, "run_as: a"),
         include_str!("../../../../../infra/examples/gridengine.yaml"),
-        include_str!("../../../../../infra/examples/ray.yaml"),
-        include_str!("../../../../../infra/examples/clearml.yaml"),
+        &workers::with(workers::RAY, "run_as: a\ncontainer: {image: a}"),
+        &workers::with(workers::CLEARML, "run_as: a"),
     ];
     for config in examples.map(parse) {
         let (id, pool) = config.pools.first_key_value().unwrap();
@@ -126,7 +128,8 @@ fn the_largest_settings_fit_in_ec2s_user_data_with_every_scheduler() {
         let (before, after) = script.split_once(&settings).unwrap();
         // A real size adds a few digits and a GPU's model to the settings that were checked.
         let noise = (0_u32..).flat_map(|n| Sha256::digest(n.to_le_bytes()));
-        let noise: Vec<u8> = noise.take(check::MAX_BOOT_SETTINGS_BYTES + 256).collect();
+        let login = pool.run_as.as_ref().map_or(0, |_| check::LOGIN_BYTES);
+        let noise: Vec<u8> = noise.take(check::MAX_BOOT_SETTINGS_BYTES - login + 256).collect();
         let largest = [before.as_bytes(), &noise, after.as_bytes()].concat();
 
         let sent = Aws::packed_user_data(&largest).len();

@@ -70,7 +70,8 @@ impl<'a> NodeView<'a> {
         by_scheduler.into_iter().chain(by_cloud).min().filter(|_| !self.is_held_by_admin())
     }
 
-    fn is_held_by_admin(&self) -> bool {
+    /// Whether a person has put its host on hold.
+    pub(in crate::plan) fn is_held_by_admin(&self) -> bool {
         self.host().is_some_and(Host::is_held_by_admin)
     }
 

@@ -12,11 +12,12 @@ use crate::{
 
 /// The first rule that gives a reason decides. The evictions here are the only ways in which a plan
 /// ends a machine that may hold a job.
-const RULES: [Rule; 10] = [
+const RULES: [Rule; 11] = [
     Rule::Evict(retired_by_force),
     Rule::Evict(fleet_stopped_by_force),
     Rule::Evict(agent_silent_too_long),
     Rule::Evict(unreachable_too_long),
+    Rule::Evict(drained_too_long),
     Rule::Release(failed_to_boot),
     Rule::Release(retired),
     Rule::Release(fleet_stopped),
@@ -97,6 +98,16 @@ fn unreachable_too_long(facts: &Facts<'_>, node: &NodeView<'_>) -> Option<Reason
         cx.wake_at(viewed_at + HEARTBEAT * 2);
     }
     (viewed_at >= due).then_some(Reason::Unhealthy)
+}
+
+/// The node has had its pool's `drain_timeout` to finish its jobs, and still has some.
+///
+/// A host that an admin holds is not being drained, unless its reason overrides the hold.
+fn drained_too_long(facts: &Facts<'_>, node: &NodeView<'_>) -> Option<Reason> {
+    let due = node.settings?.drain_timeout.end(node.draining_since()?);
+    let is_drained = !node.is_held_by_admin() || node.intent.reason()?.overrides_hold();
+    let is_seen_busy = facts.cx.viewed_at.is_some() && node.is_busy();
+    (is_drained && is_seen_busy && facts.cx.has_passed(due)).then_some(Reason::DrainTimeout)
 }
 
 /// Once a boot has been judged a failure it stays one, even if the node turns up after all.

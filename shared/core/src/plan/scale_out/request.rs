@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::slots::{Origin, Slot, Tier, Usage};
 use crate::{
-    model::{Placement, RuledOut, Shape, Spread},
+    model::{Offer, Placement, RuledOut, Shape, Spread},
     plan::input::NodeView,
     units::{Amount, PoolId, Resources},
 };
@@ -34,7 +34,7 @@ pub(super) struct Request<'a> {
     pub(super) ruled_out: Option<RuledOut>,
     /// The same job on other numbers of hosts, which are tried in order if this one can't be had.
     pub(super) other_layouts: Vec<Self>,
-    /// The parts that must start together with this one, on other hosts.
+    /// The parts that must start together with this one.
     pub(super) other_components: Vec<Self>,
 }
 
@@ -131,6 +131,16 @@ impl<'a> Request<'a> {
         free.holds(&self.each).min(self.most_per_host).min(quota)
     }
 
+    /// Whether it may run on a machine of this size that was bought by this offer.
+    pub(super) fn takes_offer(&self, pool: &PoolId, offer: &Offer, size: &Resources) -> bool {
+        self.shape.placement.takes_offer(pool, offer, size)
+    }
+
+    /// Whether its components may be on the same hosts.
+    pub(super) fn components_share_hosts(&self) -> bool {
+        self.shape.placement.components_share_hosts
+    }
+
     /// Whether the pool's back-off applies to it.
     pub(super) fn is_held_back_in(&self, pool: &PoolId) -> bool {
         self.failing_pools.contains(&pool)
@@ -190,6 +200,7 @@ impl<'a> Request<'a> {
                     && slot.size.holds(&placement.least_host) > 0
                     && !(placement.needs_topology && slot.lacks_topology)
                     && !slot.node().is_some_and(is_barred)
+                    && slot.offers().iter().all(|offer| self.takes_offer(pool, offer, &slot.size))
             }
             (None, Origin::Other(host)) if !self.needs_empty_host && self.ruled_out.is_none() => {
                 self.shape.admits(&host.queues, |name| host.features.iter().any(|it| it == name))

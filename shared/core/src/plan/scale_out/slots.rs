@@ -2,10 +2,14 @@
 //!
 //! [`Slots`] holds them in the order that they are filled, with an index that skips the full ones.
 
-use std::ops::{Deref, Index, IndexMut};
+use std::{
+    ops::{Deref, Index, IndexMut},
+    rc::Rc,
+    slice,
+};
 
 use crate::{
-    model::{Host, OtherHost},
+    model::{Host, Offer, OtherHost},
     plan::input::NodeView,
     units::{Amount, LaunchId, PoolId, Resources},
 };
@@ -69,6 +73,8 @@ pub(in crate::plan) struct Slot<'a> {
     pub(super) owner: Option<String>,
     /// Whether its host is known not to tell the scheduler of its cores and threads.
     pub(super) lacks_topology: bool,
+    /// For a machine that has no node yet, the offers from which the cloud may fill its launch.
+    pub(super) launched_from: Option<Rc<[Offer]>>,
 }
 
 impl Usage {
@@ -89,6 +95,7 @@ impl<'a> Slot<'a> {
             size,
             owner: None,
             lacks_topology: tier == Tier::Stopped,
+            launched_from: None,
         }
     }
 
@@ -103,6 +110,7 @@ impl<'a> Slot<'a> {
             free: host.free.clone(),
             owner: None,
             lacks_topology: false,
+            launched_from: None,
         }
     }
 
@@ -125,6 +133,12 @@ impl<'a> Slot<'a> {
     /// Whether it holds a job, running or planned, that it is not being drained of.
     pub(in crate::plan) fn is_in_use(&self) -> bool {
         matches!(self.usage, Usage::Busy | Usage::Claimed)
+    }
+
+    /// Every offer that its machine is or may turn out to be of.
+    pub(super) fn offers(&self) -> &[Offer] {
+        let own = self.node().map(|node| slice::from_ref(&node.machine.offer));
+        own.or(self.launched_from.as_deref()).unwrap_or_default()
     }
 
     /// Its node, if it stands for one.

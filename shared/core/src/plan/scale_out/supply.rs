@@ -67,9 +67,13 @@ pub(in crate::plan) fn gather_supply<'a>(
         {
             let size = usable_size(cx, learnt, &launch.pool, &offer.instance_type, &launch.each);
             let slot = Slot::idle(Tier::OnItsWay, origin, &launch.pool, size);
+            let slot = Slot { launched_from: Some(offers[..].into()), ..slot };
             slots.extend((0..pending.expected).map(|_| slot.clone()));
         }
-        slots.extend(pending.starting.iter().map(|node| idle_slot(Tier::OnItsWay, origin, node)));
+        slots.extend(pending.starting.iter().map(|node| Slot {
+            launched_from: Some([node.machine.offer.clone()].into()),
+            ..idle_slot(Tier::OnItsWay, origin, node)
+        }));
     }
     slots.extend(stopped.iter().map(|node| idle_slot(Tier::Stopped, Origin::Node(node), node)));
     slots.sort_by_cached_key(|slot| (slot.tier, FillOrder::of(slot)));

@@ -5,7 +5,7 @@
 use headcount_core::{
     model::{Fleet, Intent, Membership, Reason, State},
     plan::is_recent,
-    ports::{Kind, Record, Verb},
+    ports::{Kind, Member, Record, Verb},
     timing::{LEASE, STALE},
     units::{Duration, NodeId},
 };
@@ -76,6 +76,10 @@ impl World {
             let has_fault = self.head.hosts.get(&id).is_some_and(|host| host.drained.is_some())
                 || self.region.instances[&id].impaired;
             let has_waiting_jobs = self.head.waiting().next().is_some();
+            let drain_timeouts = self.recent_configs().filter_map(|it| it.pools.get(&pool));
+            let drain_ends = drain_timeouts
+                .filter_map(|pool| Some(pool.drain_timeout.end(self.node(&id)?.draining_since()?)));
+            let is_out_of_time = drain_ends.min().is_some_and(|end| end <= now + STALE);
             let history = self.history(&id);
             let was_for_jobs = *history.was_for_jobs.get_or_insert(has_waiting_jobs);
             history.used |= was_for_jobs && !has_waiting_jobs;
@@ -88,7 +92,7 @@ impl World {
             let has_stood = history.ready_at.is_some_and(|at| at + FLOOR_SERVICE <= now);
             history.used |= works && has_floor && has_stood;
             history.may_be_replaced |= held || has_fault || history.joined && !healthy;
-            history.may_kill_jobs |= may_kill_all_jobs || is_unseen;
+            history.may_kill_jobs |= may_kill_all_jobs || is_unseen || is_out_of_time;
             if !healthy && (history.joined || is_blank) {
                 // The agent may miss a short spell of health between two views, so spells of being
                 // unreachable that are close together count as one.
@@ -179,7 +183,8 @@ impl World {
 
     /// Checks one of the agent's commands before it takes effect. It must not go to the user's own
     /// host, remove a host that the admin holds, or evict a live machine that has a job.
-    pub(crate) fn check_verb(&mut self, verb: Verb, id: &NodeId) {
+    pub(crate) fn check_verb(&mut self, verb: Verb, member: &Member) {
+        let id = &member.id;
         let Some(host) = self.head.hosts.get(id) else { return };
         let is_running = self.state_of(id) == State::Running;
         let never_worked = self.node(id).is_none_or(|node| node.joined_at.is_none());
@@ -188,8 +193,11 @@ impl World {
             && host.held
             && !never_worked
             && !self.checker.retired.contains(id);
-        // Ray has no call to evict a node, so its adapter sends nothing and no harm is done.
-        let evicts = verb == Verb::Evict && self.head.dialect != Dialect::Ray;
+        // Ray's adapter evicts only a machine that can never run again.
+        let is_ray = self.head.dialect == Dialect::Ray;
+        let evicts = verb == Verb::Evict && (!is_ray || member.is_deleted);
+        // Ray Train ends its workers two minutes after their node is closed.
+        let harms_jobs = verb == Verb::Close && is_ray && member.reclaimed_at.is_none();
         if host.boot.is_none() {
             self.record_violation(
                 Promise::OnlyOursIsTouched,
@@ -204,6 +212,9 @@ impl World {
                 Promise::OnlyOursIsTouched,
                 format!("{id} was removed while the admin held it"),
             );
+        } else if harms_jobs && self.holds_job(id) {
+            let what = format!("{id} was drained for a preemption that nobody had announced");
+            self.record_violation(Promise::NoJobKilled, what);
         } else if is_running && evicts && self.holds_job(id) {
             self.record_violation(
                 Promise::UnknownIsNotGone,

@@ -14,13 +14,6 @@ identify() {
     HEADCOUNT_REGION=$(metadata placement/region)
 }
 
-# Sets the zone and the capacity type, in the words that the planner has for them.
-locate() {
-    HEADCOUNT_ZONE=$(metadata placement/availability-zone)
-    HEADCOUNT_MARKET=$(metadata instance-life-cycle)
-    [ "$HEADCOUNT_MARKET" = spot ] || HEADCOUNT_MARKET=on-demand
-}
-
 # call SERVICE ACTION FIELD JSON: calls AWS as the machine's role, and prints one field of the reply.
 call() {
     local role

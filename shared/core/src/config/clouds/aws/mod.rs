@@ -24,6 +24,7 @@ pub(super) const CLOUD: Cloud = Cloud {
         include_str!("cloud.sh"),
         python_function!("signed_request", "signed_request.py")
     ),
+    locate_script: include_str!("locate.sh"),
     secret_stores: &[
         SecretStore { prefix: "ssm", form: "/PARAMETER", needs_slash: false },
         SecretStore { prefix: "secretsmanager", form: "NAME", needs_slash: false },

@@ -10,14 +10,6 @@ identify() {
     HEADCOUNT_ADDRESS=$(metadata instance/network/interface/0/ipv4/ipAddress/0/privateIpAddress format=text)
 }
 
-# Sets the zone and the capacity type, in the words that the planner has for them. It has the whole
-# region as one zone.
-locate() {
-    HEADCOUNT_ZONE=$(metadata instance/compute/location format=text | tr '[:upper:]' '[:lower:]')
-    HEADCOUNT_MARKET=$(metadata instance/compute/priority format=text)
-    if [ "$HEADCOUNT_MARKET" = Spot ]; then HEADCOUNT_MARKET=spot; else HEADCOUNT_MARKET=on-demand; fi
-}
-
 # The token goes through a pipe, to stay out of the list of processes.
 fetch_secret() {
     local base=${HEADCOUNT_ENDPOINT_AZURE:-https://${2%%/*}.vault.azure.net}

@@ -17,6 +17,7 @@ pub(super) const CLOUD: Cloud = Cloud {
     key: "azure",
     name: "Azure",
     boot_script: include_str!("cloud.sh"),
+    locate_script: include_str!("locate.sh"),
     secret_stores: &[SecretStore { prefix: "keyvault", form: "VAULT/NAME", needs_slash: true }],
     // Azure takes a call for each machine, and one invocation must have time for them all.
     most_per_launch: 100,

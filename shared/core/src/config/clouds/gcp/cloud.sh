@@ -10,12 +10,6 @@ identify() {
     HEADCOUNT_ADDRESS=$(metadata network-interfaces/0/ip)
 }
 
-# Sets the zone and the capacity type, in the words that the planner has for them.
-locate() {
-    HEADCOUNT_ZONE=$(metadata zone | sed 's|.*/||')
-    HEADCOUNT_MARKET=$(metadata scheduling/preemptible | sed 's/TRUE/spot/; s/FALSE/on-demand/')
-}
-
 # The token goes through a pipe, to stay out of the list of processes.
 fetch_secret() {
     local base=${HEADCOUNT_ENDPOINT_GCP:-https://secretmanager.googleapis.com}

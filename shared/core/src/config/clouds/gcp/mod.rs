@@ -17,6 +17,7 @@ pub(super) const CLOUD: Cloud = Cloud {
     key: "gcp",
     name: "GCP",
     boot_script: include_str!("cloud.sh"),
+    locate_script: include_str!("locate.sh"),
     secret_stores: &[SecretStore { prefix: "gcp", form: "PROJECT/NAME", needs_slash: true }],
     most_per_launch: 1000,
 };

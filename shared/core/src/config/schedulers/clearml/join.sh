@@ -63,4 +63,4 @@ join() {
 
 # A worker that outlived its task would report it as failed, aborted or even completed, and it would
 # never run again. So the workers go first, without a word, and the agent requeues their tasks.
-before_stop() { cat /run/headcount/group-* 2>/dev/null | xargs -r bash -c 'kill -KILL "$@"' bash; }
+before_stop() { cat /run/headcount/group-* | xargs -r bash -c 'kill -KILL "$@"' bash; }

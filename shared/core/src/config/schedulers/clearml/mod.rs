@@ -10,7 +10,7 @@ use super::{
     starter::{Starter, store_secret},
 };
 use crate::{
-    config::{checker::Checker, pool::Pool},
+    config::{checker::Checker, mistake::Mistake, pool::Pool},
     units::{Amount, Resources, join},
 };
 
@@ -93,6 +93,11 @@ impl SchedulerBlock for ClearMl {
             refused.extend([("--gpus", fix), ("--cpu-only", fix)]);
         }
         check_worker_flags(pool, &refused, block);
+        if pool.clearml_conf.as_deref().is_some_and(holds_a_secret) {
+            let cause = "`clearml_conf` seems to hold a secret, which would be stored in the table";
+            let fix = "list it under `secrets`, and write ${NAME} in its place, outside any quotes";
+            block.report(&["clearml_conf"], Mistake::new(cause, fix).hiding_the_line());
+        }
     }
 
     fn join_script(&self) -> &'static str {
@@ -140,6 +145,23 @@ impl SchedulerBlock for ClearMl {
 /// How many workers one of the pool's machines of this size runs.
 fn workers(pool: &Pool, size: &Resources) -> u64 {
     pool.gpus_per_worker.map_or(1, |each| size.gpus.floor() / u64::from(each.max(1)))
+}
+
+/// Whether a `clearml.conf` writes out the value of a key that ClearML has for a secret.
+fn holds_a_secret(conf: &str) -> bool {
+    const ENDINGS: [&str; 6] =
+        ["secret", "secret_key", "account_key", "git_pass", "password", "token"];
+    let lines = conf.lines().filter(|line| !line.trim_start().starts_with(['#', '/']));
+    lines.flat_map(|line| line.split(',')).any(|text| {
+        text.match_indices([':', '=']).any(|(at, _)| {
+            let key = text[..at].trim_end_matches([' ', '"']).to_lowercase();
+            let value = text[at + 1..].trim_start();
+            let is_harmless = ["${", "\"\"", "{", "null", "true", "false"];
+            ENDINGS.iter().any(|ending| key.ends_with(ending))
+                && !value.is_empty()
+                && !is_harmless.iter().any(|start| value.starts_with(start))
+        })
+    })
 }
 
 fn advice(cluster: &str) -> String {

@@ -26,7 +26,7 @@ create_container() {
         *) set -- "$@" --device=nvidia.com/gpu=all ;;
         esac
     fi
-    with_image "$(engine)" run --detach --interactive --tty "$@"
+    with_image "$(engine)" run --detach --interactive "$@"
     set_up_container
     echo "$HEADCOUNT_INSTANCE_ID" >/var/lib/headcount/container
 }

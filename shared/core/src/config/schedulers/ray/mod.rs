@@ -150,11 +150,6 @@ impl SchedulerBlock for Ray<'_> {
         }
         size
     }
-
-    /// Ray's only way to close a busy node is to announce that the node is about to be lost.
-    fn keeps_busy_hosts_open(&self) -> bool {
-        true
-    }
 }
 
 /// Returns the block's `address`, with Ray's usual port if it gives none.

@@ -4,14 +4,20 @@
 //! lists them. Among the instance types of the best rank that can be launched, the cheapest for the
 //! whole request wins. The result is a list of [`Purchase`]s, each of which becomes one launch.
 
+mod choice;
 mod explain;
 mod obstacles;
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use self::{explain::explain, obstacles::Obstacles};
+pub(super) use self::choice::Rank;
+use self::{
+    choice::{Choice, dearest, one_per_zone, ranking_price},
+    explain::explain,
+    obstacles::Obstacles,
+};
 use super::{
     caps::Caps,
     request::Request,
@@ -21,7 +27,7 @@ use crate::{
     model::{Listing, Node, Offer, RuledOut, Stock, Wait},
     plan::{
         commit_limits::MAX_PURCHASES,
-        feedback::{BootRecords, Feedback, usable_size},
+        feedback::{BootRecords, Feedback},
         input::Context,
     },
     units::{Dollars, PoolId, Resources, Zone},
@@ -36,23 +42,6 @@ pub(super) struct Market<'a> {
     obstacles: Obstacles<'a>,
     /// What has been bought so far, in order.
     pub(super) purchases: Vec<Purchase<'a>>,
-}
-
-/// Lower is better: the pool's priority, then its order of capacity types. Price comes after.
-pub(super) type Rank = (Reverse<i32>, usize);
-
-/// One instance type at one capacity type in one pool, over all the pool's subnets.
-#[derive(Clone)]
-struct Choice<'a> {
-    pool: &'a PoolId,
-    stock: &'a Stock,
-    rank: Rank,
-    advertised: &'a Resources,
-    /// The advertised size, less the memory that jobs turn out not to get.
-    usable: Resources,
-    /// One for each subnet.
-    listings: &'a [Listing],
-    most_per_launch: u32,
 }
 
 /// Machines of one type to be asked for in one launch.
@@ -113,40 +102,9 @@ impl<'a> Market<'a> {
         boots: &BootRecords,
         slots: &[Slot<'_>],
     ) -> Self {
-        let mut choices = vec![];
-        for (&pool, view) in &cx.pools {
-            let Some(stock) = view.catalogue.map(|catalogue| &catalogue.stock) else { continue };
-            // A catalogue's listings are sorted by type and capacity type, so alike ones are
-            // adjacent.
-            let alike = |a: &Listing, b: &Listing| {
-                (a.offer.instance_type == b.offer.instance_type)
-                    && a.offer.capacity_type == b.offer.capacity_type
-            };
-            for listings in stock.listings.chunk_by(alike) {
-                let first = &listings[0];
-                let order = &view.settings.capacity_type;
-                let preference = order.iter().position(|it| *it == first.offer.capacity_type);
-                choices.extend(preference.map(|preference| Choice {
-                    pool,
-                    stock,
-                    rank: (Reverse(view.settings.priority), preference),
-                    advertised: &first.size,
-                    usable: usable_size(
-                        cx,
-                        &feedback.usable_memory,
-                        pool,
-                        &first.offer.instance_type,
-                        &first.size,
-                    ),
-                    listings,
-                    most_per_launch: view.machines.most_per_launch(),
-                }));
-            }
-        }
-        choices.sort_by_key(|choice| choice.rank);
         Self {
             cx,
-            choices,
+            choices: Choice::all(cx, feedback),
             obstacles: Obstacles::new(cx, feedback, boots, slots),
             purchases: vec![],
         }
@@ -164,7 +122,7 @@ impl<'a> Market<'a> {
     pub(super) fn best_for(&self, request: &Request<'_>) -> Option<(Rank, Dollars)> {
         let costs = self.choices.iter().filter_map(|choice| {
             let holds = Some(self.units_in(choice, request)).filter(|holds| *holds > 0)?;
-            let price = choice.listings.iter().map(ranking_price).min()?;
+            let price = choice.listings_for(request).map(ranking_price).min()?;
             Some((choice.rank, price * request.ranks.div_ceil(holds)))
         });
         costs.min()
@@ -183,6 +141,7 @@ impl<'a> Market<'a> {
     fn units_in(&self, choice: &Choice<'_>, request: &Request<'_>) -> u32 {
         let is_barred = request.avoids_gpus && choice.usable.has_gpus()
             || !request.pools.contains(&choice.pool)
+            || choice.listings_for(request).next().is_none()
             || request.ruled_out.as_ref().is_some_and(|it| self.is_ruled_out(choice, it));
         if is_barred { 0 } else { request.units_in(Some(choice.pool), &choice.usable) }
     }
@@ -342,7 +301,7 @@ impl<'a> Market<'a> {
         holds: u32,
         whole: bool,
     ) -> Wanted<'a> {
-        let all = || choice.listings.iter().collect::<Vec<_>>();
+        let all = || choice.listings_for(request).collect::<Vec<_>>();
         let allowed = self.obstacles.allowed(choice.pool, request, all(), whole);
         let is_refused = allowed.is_err();
         let prices =
@@ -366,7 +325,7 @@ impl<'a> Market<'a> {
         // A machine of unknown price could break a cap in dollars.
         let needs_price = self.cx.config.caps_cost_of(&self.cx.config.pools[choice.pool]);
         let priced =
-            choice.listings.iter().filter(|it| it.price_per_hour.is_some() || !needs_price);
+            choice.listings_for(request).filter(|it| it.price_per_hour.is_some() || !needs_price);
         let mut listings: Vec<_> = priced.collect();
         listings.sort_by_key(|listing| ranking_price(listing));
 
@@ -399,6 +358,7 @@ impl<'a> Market<'a> {
             self.choices[choice];
         let (price, topology) = (dearest(&listings), request.needs_topology());
         let offers: Vec<_> = listings.into_iter().map(|listing| &listing.offer).collect();
+        let launched_from = Some(offers.iter().copied().cloned().collect());
         caps.take(pool, count, price);
         self.obstacles.note_purchase(pool, count);
         // A purchase is merged only into the last one, even if an earlier one is alike. Launches
@@ -424,7 +384,7 @@ impl<'a> Market<'a> {
             }),
         }
         let slot = Slot::idle(Tier::New, Origin::Purchase, pool, usable.clone());
-        vec![Slot { lacks_topology: !topology, ..slot }; count as usize]
+        vec![Slot { lacks_topology: !topology, launched_from, ..slot }; count as usize]
     }
 }
 
@@ -432,26 +392,4 @@ impl Quote<'_> {
     fn cheapest(&self) -> Dollars {
         self.listings.first().map(|listing| ranking_price(listing)).unwrap_or_default()
     }
-}
-
-/// The price to compare a listing by. If it has none, its size stands in: five cents a CPU and
-/// fifty a GPU are near enough to sort by.
-fn ranking_price(listing: &Listing) -> Dollars {
-    let size = &listing.size;
-    let guess = || Dollars::cents(size.cpus.floor() * 5 + size.gpus.floor() * 50);
-    listing.price_per_hour.unwrap_or_else(guess)
-}
-
-fn dearest(listings: &[&Listing]) -> Dollars {
-    listings.iter().filter_map(|listing| listing.price_per_hour).max().unwrap_or_default()
-}
-
-/// Keeps the first listing in each zone, since EC2 refuses a request that names a type twice in
-/// one.
-fn one_per_zone<'a>(listings: &[&'a Listing]) -> Vec<&'a Listing> {
-    let mut by_zone = BTreeMap::new();
-    for &listing in listings {
-        by_zone.entry(&listing.offer.zone).or_insert(listing);
-    }
-    by_zone.into_values().collect()
 }

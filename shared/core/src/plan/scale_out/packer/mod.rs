@@ -15,7 +15,7 @@ use super::{
     supply::Supply,
 };
 use crate::{
-    model::{Demand, Need, Shape, Wait, Waiting},
+    model::{Demand, Need, Shape, Shortfall, Wait, Waiting},
     plan::{
         commit_limits::MAX_RESTARTS,
         feedback::{BootRecords, Feedback, Room},
@@ -180,7 +180,9 @@ impl<'a> Packer<'a> {
         }
         self.note_wait(need, placed.coming, Wait::Booting);
         if let Err(unmet) = result {
-            self.note_wait(need, count - placed.live - placed.coming, unmet.why.clone());
+            let (count, why) = (count - placed.live - placed.coming, unmet.why.clone());
+            let shortfall = (why == Wait::TooLarge).then(|| self.shortfall(request)).flatten();
+            self.waiting.push(Waiting { need: need.clone(), count, why, shortfall });
             placed.unmet = Some(unmet);
         }
         placed
@@ -189,8 +191,14 @@ impl<'a> Packer<'a> {
     /// Records why so many of a need wait, unless that is none.
     pub(super) fn note_wait(&mut self, need: &Need, count: u32, why: Wait) {
         if count > 0 {
-            self.waiting.push(Waiting { need: need.clone(), count, why });
+            self.waiting.push(Waiting { need: need.clone(), count, why, shortfall: None });
         }
+    }
+
+    /// What the machines of its pools lack for the request, or for one of its components.
+    fn shortfall(&self, request: &Request<'_>) -> Option<Shortfall> {
+        let mut components = [request].into_iter().chain(&request.other_components);
+        components.find_map(|it| Shortfall::of(&it.each, &self.market.sizes(&it.pools)))
     }
 
     /// Makes room under the caps for jobs that got no machine. Returns whether any is promised.

@@ -8,6 +8,9 @@ use crate::plan::scale_out::{
     slots::{Slot, Tier},
 };
 
+/// The most orders in which a job's components are tried. Each try copies all the slots.
+const MAX_TURNS: usize = 8;
+
 /// The indexes of the slots that one job is on.
 type Hosts = Vec<usize>;
 
@@ -41,18 +44,19 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    /// Places all the components of a heterogeneous job, each on hosts of its own.
+    /// Places all the components of a heterogeneous job, or none of them.
     ///
     /// One component may take the machine that was bought for another, which would then buy a
-    /// second. So before anything is bought, each is given its turn to choose first.
+    /// second. So before anything is bought, the first few are each given a turn to choose first.
     fn place_components(&mut self, request: &Request<'_>) -> Result<Hosts, Unmet<'a>> {
         let mut order: Vec<_> = [request].into_iter().chain(&request.other_components).collect();
         let mut best = None;
-        for _ in 0..order.len() {
+        for _ in 0..order.len().min(MAX_TURNS) {
             let mut packer = self.clone();
             let mut hosts = vec![];
             let result = order.iter().try_for_each(|component| {
-                packer.place_in_any_layout(component, &hosts).map(|more| hosts.extend(more))
+                let taken = if request.components_share_hosts() { &[] } else { &hosts[..] };
+                packer.place_in_any_layout(component, taken).map(|more| hosts.extend(more))
             });
             let bought = result.as_ref().ok().map(|()| packer.slots.len() - self.slots.len());
             let cost = bought.unwrap_or(usize::MAX);

@@ -1,0 +1,69 @@
+//! Finds out what keeps a Ray node busy. It takes a member, and names the actors, the tasks and the
+//! placement groups on its raylets.
+
+use headcount_core::{
+    ports::{Member, Unknown},
+    units::join,
+};
+
+use super::{
+    Ray,
+    look_up::ACTOR_ALIVE,
+    wire::{
+        Actor, ActorFilters, ActorsQuery, ActorsReply, DEAD, IDLE, StateFilter, TaskFilters,
+        TaskQuery, TaskReply,
+    },
+};
+
+/// The value of Ray's `TaskType` for a task that has nothing to do with an actor.
+const PLAIN_TASK: i32 = 0;
+
+impl Ray {
+    /// Returns a phrase for each. Detached actors come first, since they never end by themselves.
+    pub(super) async fn holders(&self, member: &Member) -> Result<Vec<String>, Unknown> {
+        let mut raylets = self.state().await?.nodes;
+        raylets
+            .retain(|it| it.instance_id == member.id.as_str() && !matches!(it.status, DEAD | IDLE));
+        let is_here = |id: &[u8]| raylets.iter().any(|raylet| raylet.id == id);
+
+        let query = ActorsQuery { filters: Some(ActorFilters { state: ACTOR_ALIVE }) };
+        let ActorsReply { mut actors } =
+            self.call("/ray.rpc.ActorInfoGcsService/GetAllActorInfo", query).await?;
+        actors.retain(|actor| actor.state == ACTOR_ALIVE && is_here(&actor.node));
+        actors.sort_by_key(|actor| !actor.is_detached);
+        let mut holders: Vec<_> = actors.iter().map(describe_actor).collect();
+
+        let states = vec![StateFilter { state: "RUNNING".into() }];
+        let filters = Some(TaskFilters { exclude_driver: true, states, ..TaskFilters::default() });
+        let TaskReply { attempts } =
+            self.call("/ray.rpc.TaskInfoGcsService/GetTaskEvents", TaskQuery { filters }).await?;
+        holders.extend(attempts.iter().filter_map(|attempt| {
+            let (needs, progress) = attempt.needs.as_ref().zip(attempt.progress.as_ref())?;
+            (needs.kind == PLAIN_TASK && is_here(&progress.node))
+                .then(|| format!("the task {} of job {}", needs.name, hex(&attempt.job)))
+        }));
+
+        // A node that holds a bundle has a resource that is named after the group.
+        let names = raylets.iter().flat_map(|raylet| raylet.total.keys());
+        let groups = names.filter_map(|name| name.strip_prefix("bundle_group_"));
+        let groups = groups.filter(|id| !id.contains('_'));
+        holders.extend(groups.map(|id| format!("the placement group {id}")));
+
+        let holds_objects = raylets.iter().any(|raylet| {
+            raylet.available.get("object_store_memory") < raylet.total.get("object_store_memory")
+        });
+        holders.extend(holds_objects.then(|| "objects that a job still refers to".to_owned()));
+        Ok(holders)
+    }
+}
+
+fn describe_actor(actor: &Actor) -> String {
+    let Actor { class, name, .. } = actor;
+    let kind = if actor.is_detached { "detached actor" } else { "actor" };
+    let named = if name.is_empty() { String::new() } else { format!(" named {name}") };
+    format!("the {kind} {class}{named} ({}) of job {}", hex(&actor.id), hex(&actor.job))
+}
+
+fn hex(id: &[u8]) -> String {
+    join(id.iter().map(|byte| format!("{byte:02x}")), "")
+}
