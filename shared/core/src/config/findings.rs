@@ -8,6 +8,8 @@ use super::mistake::Mistake;
 
 /// The most mistakes, and the most warnings, that are shown for one file.
 const MAX_SHOWN: usize = 20;
+/// The most that are shown of a list that is meant to be whole. `init` leaves fewer placeholders.
+const MAX_SHOWN_AT_LENGTH: usize = 1000;
 
 /// What has been found so far.
 #[derive(Default)]
@@ -19,23 +21,37 @@ pub(super) struct Findings {
 }
 
 /// The first findings of one kind. It keeps one more than is shown, to know that there are more.
-#[derive(Default)]
-pub(super) struct List(Vec<Mistake>);
+pub(super) struct List {
+    found: Vec<Mistake>,
+    most_shown: usize,
+}
+
+impl Default for List {
+    fn default() -> Self {
+        Self { found: vec![], most_shown: MAX_SHOWN }
+    }
+}
 
 impl List {
+    /// A list for findings that the user wants all at once, to work through.
+    pub(super) fn at_length(mut found: Vec<Mistake>) -> Self {
+        found.truncate(MAX_SHOWN_AT_LENGTH + 1);
+        Self { found, most_shown: MAX_SHOWN_AT_LENGTH }
+    }
+
     /// Adds a finding. It is made only if there is room, since looking up its place takes time.
     pub(super) fn add(&mut self, finding: impl FnOnce() -> Mistake) {
-        if self.0.len() <= MAX_SHOWN {
+        if self.found.len() <= self.most_shown {
             let finding = finding();
             // A mistake in `defaults` turns up once for every pool.
-            if !self.0.contains(&finding) {
-                self.0.push(finding);
+            if !self.found.contains(&finding) {
+                self.found.push(finding);
             }
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.found.is_empty()
     }
 
     /// The findings as the error for the file at `path`, which holds `text`.
@@ -54,16 +70,16 @@ impl List {
     }
 
     fn shown(mut self) -> impl Iterator<Item = Mistake> {
-        if let Some(last) = self.0.get_mut(MAX_SHOWN) {
+        if let Some(last) = self.found.get_mut(self.most_shown) {
             *last = Mistake::new("there are more", "correct those above, and check it again");
         }
-        self.0.into_iter()
+        self.found.into_iter()
     }
 }
 
 impl From<Mistake> for List {
     fn from(mistake: Mistake) -> Self {
-        Self(vec![mistake])
+        Self { found: vec![mistake], ..Self::default() }
     }
 }
 

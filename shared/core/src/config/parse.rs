@@ -34,6 +34,11 @@ impl Config {
         count_pools(&tree)?;
         tree.fold_defaults(&CLOUDS.map(|cloud| cloud.key))?;
         tree.respell();
+        // Reading would stop at the first of them, or take one as text.
+        let placeholders = tree.placeholders();
+        if !placeholders.is_empty() {
+            return Err(List::at_length(placeholders));
+        }
         let config = tree.read_file::<Self>()?;
         check(&config, &tree, &mut findings);
         let Findings { mistakes, warnings } = findings;

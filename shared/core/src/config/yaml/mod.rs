@@ -7,6 +7,7 @@
 mod defaults;
 mod markup;
 mod parsed;
+mod placeholders;
 mod read;
 mod spellings;
 mod tree;
