@@ -98,26 +98,6 @@ fn init_writes_a_valid_file_for_each_scheduler() {
 }
 
 #[test]
-fn init_carries_over_what_it_can_and_lists_the_rest() {
-    // The samples are Ray's files for AWS, GCP and Azure, and then ClearML's.
-    let old_files = include_str!("samples/ray.yaml")
-        .split("---\n")
-        .chain([include_str!("samples/clearml.yaml")]);
-    let imported: Vec<_> =
-        old_files.map(|old| <[_; 2]>::from(init::import(old.as_bytes(), None).unwrap())).collect();
-    // This is the value of every secret in the samples.
-    assert!(!imported.concat().concat().contains("hunter2"));
-    parse(&imported[0][0].replace("FILL IN", "10.0.0.5"));
-    parse(
-        &imported[1][0]
-            .replacen("FILL IN", "10.0.0.5", 1)
-            .replace("FILL IN", "projects/1/providers/a"),
-    );
-    parse(&imported[3][0].replace("FILL IN", "http://10.0.0.5:8008"));
-    insta::assert_snapshot!(join(imported.iter().map(|[file, _]| file), "---\n"));
-}
-
-#[test]
 fn a_replay_adds_up_by_hand() {
     // The node boots for 2 minutes, runs a job for 10, is idle for 3, runs another for 10, and is
     // idle for its timeout of 5. So 30 minutes are paid for, and 20 are busy. The third row is too

@@ -28,8 +28,8 @@ pub(super) fn run(args: &InitArgs, cluster: Option<&ClusterName>) -> Result<()> 
     let file_name = args.file.display().to_string();
     if Config::parse(&file_name, text.as_bytes()).is_err() {
         notes = format!(
-            "{notes}\nSome values are still missing. \
-             Fill them in until `headcount validate {file_name}` passes."
+            "{notes}\n\nThe file is not ready yet. \
+             `headcount validate {file_name}` lists what to fill in or correct."
         );
     }
     if args.file == Path::new("-") {

@@ -37,3 +37,26 @@ available_node_types:
     max_workers: 2
     node_config:
       azure_arm_parameters: {vmSize: Standard_D4s_v5, imagePublisher: a, imageOffer: b, imageSku: c, imageVersion: latest, priority: Spot}
+---
+cluster_name: otter
+max_workers: 9
+provider: {type: aws, region: us-east-1}
+head_node_type: boss
+setup_commands:
+  - echo 'export PATH=/opt/env/bin:$PATH' >> ~/.bashrc
+  - cp /home/ubuntu/a ~/b
+available_node_types:
+  boss: {node_config: {InstanceType: m5.large}}
+  big.GPU_worker:
+    max_workers: 2
+    resources: {CPU: 4, GPU: 1, "accelerator_type:T4": 1, memory: 8000000000, object_store_memory: 2000000000, Fast_Disk: 1}
+    node_config:
+      InstanceType: g4dn.xlarge
+      ImageId: ami-0123456789abcdef0
+      SubnetIds: [subnet-0a1]
+      BlockDeviceMappings:
+        - {DeviceName: /dev/sdf, Ebs: {VolumeSize: 2000}}   # a data disk, listed first
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}
+      TagSpecifications:
+        - {ResourceType: volume, Tags: [{Key: backup, Value: daily}]}
+  parked: {max_workers: 0, node_config: {InstanceType: m5.large, ImageId: ami-0123456789abcdef0, SubnetIds: [subnet-0a1]}}

@@ -1,65 +1,131 @@
-//! What the importers share: taking values out of the old file, and converting them for the new.
+//! Takes values out of the old file, and converts them for the new.
 //!
 //! Both files are held as JSON values, in which null means that there is no value. An importer may
 //! put nulls into the new file freely, since they are removed before it is written.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-/// The placeholder for a required value that the old file doesn't have. It is not valid in a
-/// cluster file, so `validate` points at the places that the user has to fill in.
+/// The placeholder for a value that the old file doesn't have, or that can't be read. `validate`
+/// lists each place that has it.
 pub(super) const MISSING: &str = "FILL IN";
 
-/// Removes the value at a path such as `disks.0.boot` and returns it. It returns null if there is
-/// no such value, or if the value is an empty string.
-pub(super) fn take(old: &mut Value, path: &str) -> Value {
+/// Removes the value at a path such as `disks.0.boot`, if `read` can make something of it. A value
+/// that it can't read stays, and so is listed as not carried over.
+pub(super) fn take_if<T>(
+    old: &mut Value,
+    path: &str,
+    read: impl FnOnce(&Value) -> Option<T>,
+) -> Option<T> {
     let (pointer, key) = match path.rsplit_once('.') {
         Some((parents, key)) => (format!("/{}", parents.replace('.', "/")), key),
         None => (String::new(), path),
     };
-    let parent = old.pointer_mut(&pointer).and_then(Value::as_object_mut);
-    parent.and_then(|map| map.remove(key)).filter(|value| *value != "").unwrap_or_default()
+    let parent = old.pointer_mut(&pointer)?.as_object_mut()?;
+    let value = read(parent.get(key).filter(|it| *it != "")?)?;
+    parent.remove(key);
+    Some(value)
+}
+
+/// Removes the value at a path and returns it. It returns null if there is no such value, or if the
+/// value is an empty string.
+pub(super) fn take(old: &mut Value, path: &str) -> Value {
+    take_if(old, path, |it| Some(it.clone())).unwrap_or_default()
+}
+
+/// Removes a single value, as text.
+pub(super) fn take_text(old: &mut Value, path: &str) -> Option<String> {
+    take_if(old, path, as_text)
+}
+
+/// Removes a list of single values, or a lone one, as text.
+pub(super) fn take_texts(old: &mut Value, path: &str) -> Option<Vec<String>> {
+    take_if(old, path, |value| match value {
+        Value::Array(items) => items.iter().filter(|it| !it.is_null()).map(as_text).collect(),
+        one => Some(vec![as_text(one)?]),
+    })
+}
+
+/// Removes a boolean, in any of the ways that people write one.
+pub(super) fn take_flag(old: &mut Value, path: &str) -> Option<bool> {
+    take_if(old, path, as_flag)
+}
+
+/// Removes the value at a path if it is this word, in any letter case, and says whether it was.
+pub(super) fn take_word(old: &mut Value, path: &str, word: &str) -> bool {
+    take_if(old, path, |it| as_text(it)?.eq_ignore_ascii_case(word).then_some(())).is_some()
 }
 
 /// Removes the values at two paths that are alternatives, and returns the first that is set.
-pub(super) fn take_either(old: &mut Value, first: &str, second: &str) -> Value {
-    let (first, second) = (take(old, first), take(old, second));
-    if first.is_null() { second } else { first }
+pub(super) fn take_either(old: &mut Value, first: &str, second: &str) -> Option<String> {
+    let (first, second) = (take_text(old, first), take_text(old, second));
+    first.or(second)
 }
 
-/// Returns the value, or the placeholder if it is null.
-pub(super) fn or_missing(value: Value) -> Value {
-    if value.is_null() { MISSING.into() } else { value }
+/// The items of the list at a key, to take values out of. A lone block is a list of one.
+pub(super) fn items_mut<'a>(old: &'a mut Value, key: &str) -> &'a mut [Value] {
+    match old.get_mut(key) {
+        Some(Value::Array(items)) => items,
+        Some(one @ Value::Object(_)) => std::slice::from_mut(one),
+        _ => &mut [],
+    }
 }
 
-/// Reads a value that may be a list, a single item or null, as a list.
-pub(super) fn as_list(value: Value) -> Vec<Value> {
+/// Returns the value, or the placeholder if there is none.
+pub(super) fn or_missing(value: impl Into<Value>) -> Value {
+    Some(value.into()).filter(|it| !it.is_null()).unwrap_or_else(|| MISSING.into())
+}
+
+pub(super) fn as_text(value: &Value) -> Option<String> {
     match value {
-        Value::Null => vec![],
-        Value::Array(items) => items,
-        one => vec![one],
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
     }
 }
 
-/// Converts a number of minutes, which may have a fraction, to a duration such as `450s`.
-pub(super) fn minutes_to_duration(value: &Value) -> Value {
-    value.as_f64().map(|minutes| format!("{:.0}s", minutes * 60.0)).into()
-}
-
-/// Makes a name fit for a cluster or a pool: at most 32 lower-case letters, digits and hyphens.
-pub(super) fn sanitize(name: &str) -> String {
-    name.to_lowercase()
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .take(32)
-        .collect()
-}
-
-/// Adds a pool under the sanitized form of its old name. Two old names such as `a.b` and `a_b`
-/// become the same, so the later one is shortened if need be, and gets a number.
-pub(super) fn insert_pool(pools: &mut Map<String, Value>, old_name: &str, pool: Value) {
-    let mut name = sanitize(old_name);
-    if pools.contains_key(&name) {
-        name = format!("{name:.28}-{}", pools.len());
+pub(super) fn as_flag(value: &Value) -> Option<bool> {
+    match as_text(value)?.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
     }
-    pools.insert(name, pool);
+}
+
+/// Reads a number from 0 up, which may be in quotes. Python lets underscores group its digits.
+pub(super) fn as_number(value: &Value) -> Option<f64> {
+    let number: f64 = as_text(value)?.trim().replace('_', "").parse().ok()?;
+    (0.0..=1e15).contains(&number).then_some(number)
+}
+
+/// Reads a whole number from 0 up.
+pub(super) fn as_count(value: &Value) -> Option<u64> {
+    as_number(value)?.to_string().parse().ok()
+}
+
+/// Converts a whole number. One that can't be read becomes the placeholder, and never a guess.
+pub(super) fn count(value: &Value) -> Value {
+    if value.is_null() { Value::Null } else { or_missing(as_count(value)) }
+}
+
+/// Converts a number of units, each of so many seconds, to a duration such as `450s` or `15m`.
+pub(super) fn duration(value: &Value, unit: f64) -> Value {
+    match as_number(value).and_then(|it| as_count(&(it * unit).round().into())) {
+        Some(seconds) if seconds > 0 && seconds % 60 == 0 => format!("{}m", seconds / 60).into(),
+        Some(seconds) => format!("{seconds}s").into(),
+        None if value.is_null() => Value::Null,
+        None => MISSING.into(),
+    }
+}
+
+/// Sets in `base` whatever `over` sets. Blocks are merged key by key.
+pub(super) fn overlay(base: &mut Value, over: Value) {
+    match (base, over) {
+        (_, Value::Null) => {}
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
 }
