@@ -148,7 +148,9 @@ async fn an_azure_vm_that_is_stopped_but_billed_is_ours_to_delete() {
 async fn a_node_gets_its_identity_and_secrets_from_its_own_cloud() {
     let address = headcount_local_cloud::rest::serve_metadata().await.unwrap();
     for vendor in BOTH {
-        let (_, cloud, config) = connect(vendor, "overflow", &[]).await;
+        let (_, cloud, mut config) = connect(vendor, "overflow", &[]).await;
+        // Only Ray's nodes look their zone up.
+        config.scheduler = headcount_core::config::Scheduler::Ray { address: "head".into() };
         let (id, pool) = config.pools.first_key_value().unwrap();
         let stock = cloud.stock(pool).await.unwrap();
         let user_data = boot::blueprint(&config, id, &stock, &stock.listings[0].size).user_data;

@@ -8,10 +8,10 @@ wanted=()
 for scheduler in "$@"; do
     case $scheduler in
     # Slurm itself is not installed. unpack-slurm.sh checks its download with these keys.
-    slurm | oldslurm) wanted+=(debian-archive-keyring iproute2 curl python3 mariadb-server-core libmariadb3) ;;
-    gridengine) wanted+=(gridengine-master gridengine-exec gridengine-client iproute2 curl python3) ;;
-    ray | clearml) wanted+=(iproute2 curl python3) ;;
-    containers) wanted+=(podman crun procps) ;;
+    slurm | oldslurm) wanted+=(debian-archive-keyring iproute2 curl python3 procps mariadb-server-core libmariadb3) ;;
+    gridengine) wanted+=(gridengine-master gridengine-exec gridengine-client iproute2 curl python3 procps) ;;
+    ray | clearml) wanted+=(iproute2 curl python3 procps) ;;
+    containers) wanted+=(podman crun) ;;
     images) wanted+=(mmdebstrap apt-utils debian-archive-keyring) ;;
     esac
 done

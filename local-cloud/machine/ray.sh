@@ -9,11 +9,15 @@ install_scheduler() {
     start_scheduler
 }
 
+# start_scheduler [SYSTEM-CONFIG]
+#
 # The head has no CPUs, so that every task needs a node. --no-monitor turns Ray's own autoscaler
-# off.
+# off. With Ray's own keep-alive, a driver takes seven minutes to give up on a machine that has lost
+# its power.
 start_scheduler() {
+    local keepalive='{"grpc_client_keepalive_time_ms": 10000, "grpc_client_keepalive_timeout_ms": 10000}'
     /run/machine/bin/ray start --head --num-cpus=0 --no-monitor --include-dashboard=false --disable-usage-stats \
-        --node-ip-address=10.77.0.1 >>/var/log/ray.log 2>&1 </dev/null
+        --node-ip-address=10.77.0.1 --system-config="${1:-$keepalive}" >>/var/log/ray.log 2>&1 </dev/null
 }
 
 # Kills every process that runs a program of Ray's. The head's /proc lists only the head's own.
@@ -26,7 +30,7 @@ stop_scheduler() {
 }
 
 # Runs ray_driver.py, which has its own usage.
-drive() { /run/machine/bin/ray python /run/machine/ray_driver.py "$@"; }
+drive() { /run/machine/bin/ray python -u /run/machine/ray_driver.py "$@"; }
 
 # submit [--tasks COUNT] [--nodes COUNT] SCRIPT: returns once the tasks are submitted. Ray cancels
 # the tasks of a program that exits, so the driver stays in the background until they are done.

@@ -6,6 +6,8 @@
 set -euo pipefail
 own=$(findmnt -nf -t cgroup2 -o TARGET)$(sed -n 's/^0:://p' /proc/self/cgroup)
 group=$(mktemp -d "$own/headcount-XXXXXXXX")
+# The machine's users read it as their /sys/fs/cgroup.
+chmod 755 "$group"
 
 # This has a session of its own, so that it isn't killed along with the command.
 # shellcheck disable=SC2016 # It is for the other shell to expand.

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::{demand::demand, on};
 
-const LONG_JOB: &str = "echo $$ >>started; until [ -e go ]; do sleep 0.2; done; echo >>finished";
+/// It leaves its worker's process group, as the processes of `torchrun` do.
+const LONG_JOB: &str = "setsid -w sh -c 'echo $$ >>started; until [ -e go ]; do sleep 0.2; done'";
 
 fn call(server: &ClearMlServer, endpoint: &str, body: &Value) -> Value {
     server.records().call(endpoint, body).unwrap()
@@ -36,7 +37,7 @@ async fn a_task_whose_worker_dies_is_requeued_up_to_the_limit(kind: Kind) -> Res
         .until_says(&["history"], &format!("its worker on {node} died; this is requeue 1 of 2"))
         .await?;
     let first_run = &cluster.head.lines("started")[0];
-    cluster.cloud.run_on(&node, &format!("! grep -qs job- /proc/{first_run}/cmdline")).await?;
+    cluster.cloud.run_on(&node, &format!("! grep -qs started /proc/{first_run}/cmdline")).await?;
 
     cluster.cloud.run_on(&node, "rm /run/headcount/group-").await?;
     cluster.cloud.shut_down(&node).await?;

@@ -58,13 +58,22 @@ async fn tasks_actors_and_placement_groups_become_shapes(kind: Kind) -> Result<(
         ("group([{'CPU': 1}] * 3, 'STRICT_SPREAD')", "1 of 3 × cpus=1 Distinct"),
         ("group([{'CPU': 1}, {'CPU': 2, 'GPU': 1}], 'STRICT_PACK')", "1 of cpus=3 gpus=1"),
         ("group([{'CPU': 1}, {'GPU': 1}, {'GPU': 1}], 'PACK')", "1 of 2 × gpus=1 + cpus=1 Any"),
+        ("group([{'node:10.77.0.1': 0.01}, {'CPU': 1}])", "1 of cpus=1"),
+        ("group([{'node:10.77.0.1': 0.01, 'CPU': 1}, {'CPU': 1}])", "1 blocked: a named node"),
+        (
+            "Actor.options(num_cpus=1, resources={'node:__internal_implicit_resource_app': 1}).remote()",
+            "1 of cpus=1 exclusive",
+        ),
         ("request(num_cpus=12)", "room for 12 of cpus=1"),
         ("request(bundles=[{'GPU': 1}])", "room for 1 of gpus=1"),
     ];
     check(&rig, KEEP, &KEEP.replace("OPTIONS", ""), &cases).await?;
 
     // With version 2 of its autoscaler turned on, Ray keeps `request_resources` in another place.
-    rig.head.run("stop_scheduler; export RAY_enable_autoscaler_v2=1; start_scheduler").await?;
+    rig.head.run("stop_scheduler; export RAY_enable_autoscaler_v2=1; start_scheduler {}").await?;
+    let advice =
+        wait_for("the head", 60, async || rig.scheduler.describe_head(&[]).await.ok()).await?;
+    assert!(format!("{:?}", advice.settings).contains("up to 420 seconds"), "{advice:?}");
     start_driver(&rig.head).await?;
     check(&rig, KEEP, "true", &[("request(num_cpus=7)", "room for 7 of cpus=1")]).await
 }
@@ -87,6 +96,20 @@ async fn a_node_that_holds_anything_refuses_to_leave(kind: Kind) -> Result<()> {
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
         let errors = rig.scheduler.apply(Verb::Remove, &node).await;
         assert_eq!(errors.into_values().collect::<Vec<_>>(), [VerbError::Refused], "{holding}");
+    }
+
+    // While it drains, it still counts towards the size that a program has requested.
+    rig.head
+        .run(
+            &KEEP.replace("OPTIONS", "[g := group([{'CPU': 1}]), g.wait(60), request(num_cpus=6)]"),
+        )
+        .await?;
+    for (is_draining, left) in [(false, 6), (true, 2)] {
+        node[0].is_draining = is_draining;
+        let is_left = async || {
+            (rig.scheduler.observe(&node).await.ok()?.floor.first()?.count == left).then_some(())
+        };
+        wait_for("the requested room", 60, is_left).await?;
     }
 
     rig.head.run(&KEEP.replace("OPTIONS", "")).await?;

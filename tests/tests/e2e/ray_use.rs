@@ -96,14 +96,7 @@ async fn ray_is_told_of_launches_of_infeasible_work_and_of_dead_machines(kind: K
     cluster.head.run(&KEEP.replace("OPTIONS", "")).await?;
 
     // A task that a new node could run must not be failed with the others.
-    cluster.faults(|faults| faults.sold_out.push("c5.xlarge".into()));
-    cluster
-        .head
-        .submit(Job::new("echo >>started; until [ -e go ]; do sleep 0.2; done; echo >>finished"))
-        .await?;
-    until_head_says("ray status", "c5.xlarge is sold out").await?;
-    cluster.faults(|faults| faults.sold_out.clear());
-    cluster.apply(pool).await?;
+    cluster.head.submit(Job::new("echo >>started; sleep 600")).await?;
     for run in 1..=2 {
         until_head_says("ray status", ": cpu, booting").await?;
         // The newer autoscaler's form of the same report.
@@ -112,12 +105,13 @@ async fn ray_is_told_of_launches_of_infeasible_work_and_of_dead_machines(kind: K
         cluster.cloud.run_on(&node, "touch /run/go").await?;
         cluster.until_lines("started", run).await?;
         until_head_says("ray status", "1.0/4.0 CPU").await?;
-        if run == 1 {
-            cluster.terminate(&[node]);
+        if run == 2 {
+            cluster.faults(|faults| faults.sold_out.push("c5.xlarge".into()));
         }
+        cluster.terminate(&[node]);
     }
-    cluster.head.run("touch go").await?;
-    cluster.until_lines("finished", 1).await
+    until_head_says("ray status", "c5.xlarge is sold out").await?;
+    until_head_says("RAY_enable_autoscaler_v2=1 ray status", "headcount: LaunchFailed").await
 }
 
 /// Describes what the planner would launch for the view, on one line.

@@ -152,12 +152,15 @@ async fn run_as_gives_commands_and_tasks_a_login_shell_and_a_shutdown_loses_no_t
     let setup = json!([
         "echo 'conda() { export CONDA_DEFAULT_ENV=$2; }' >>~/.bashrc",
         "conda activate first; echo \"conda activate after-$CONDA_DEFAULT_ENV\" >>~/.bashrc",
+        "echo done >/dev/stderr; exit 0",
     ]);
     let env = "RAY_memory_monitor_refresh_ms: '0', RAY_enable_worker_prestart: '0', \
                CLEARML_AGENT_SKIP_PYTHON_ENV_INSTALL: '1', NOTE: 'a $b'";
     let image = Image::Debian12;
+    // Ray would take the head's folder, which only root may make.
+    let flags = if kind == Kind::Ray { "--temp-dir=/tmp/ray" } else { "--order-fairness" };
     let pool = format!(
-        "cpu: {{max_nodes: 2, run_as: debian, setup_commands: {setup}, env: {{{env}}}, aws: {{image: {image}}}}}"
+        "cpu: {{max_nodes: 2, run_as: debian, worker_flags: [{flags}], setup_commands: {setup}, env: {{{env}}}, aws: {{image: {image}}}}}"
     );
     let cluster = Cluster::start(kind, &pool).await?;
     let job = "echo $(id -un) ~ $CONDA_DEFAULT_ENV \"$NOTE\" >>started; until [ -e go ]; do sleep 0.2; done; echo >>finished";

@@ -42,6 +42,7 @@ pub fn pool_shapes(
             threads_per_core: threads.max().unwrap_or(1),
             disk_gib: pool.machines().disk_gib(),
             offers,
+            has_start_commands: !pool.start_commands.is_empty(),
             gpus_per_worker: pool.gpus_per_worker,
             max_requeues: pool.max_requeues.unwrap_or(MAX_REQUEUES),
         }

@@ -63,7 +63,7 @@ as_pool() {
         HEADCOUNT_PATH=$PATH
         settings
         ((${#HEADCOUNT_SECRETS[@]} == 0)) || export "${HEADCOUNT_SECRETS[@]}"
-        [ "$PATH" = "$HEADCOUNT_PATH" ] || export HEADCOUNT_POOL_PATH=$PATH: PATH=$PATH:$HEADCOUNT_PATH
+        [ "$PATH" = "$HEADCOUNT_PATH" ] || PATH+=:$HEADCOUNT_PATH
         HEADCOUNT_MEMORY_MIB=$(usable_memory_mib)
         "$1"
     ) &

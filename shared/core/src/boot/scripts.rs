@@ -33,7 +33,7 @@ pub(super) fn user_data(
     let settings = boot_settings::own_settings(config, pool, occasion)
         + &boot_settings::shell_functions(config, id, pool, size);
     // User data is small, so a pool gets only the parts that it uses.
-    let login = if pool.run_as.is_some() || pool.container.is_some() { LOGIN } else { "" };
+    let login = if pool.has_login_shell() { LOGIN } else { "" };
     let container = if pool.container.is_some() { CONTAINER } else { "" };
     let locate =
         if matches!(scheduler, Scheduler::Ray { .. }) { machines.locate_script() } else { "" };

@@ -10,12 +10,12 @@ mv /etc/headcount/boot.new /etc/headcount/boot
 
 # KillMode and Delegate keep systemd's hands off the jobs and the mounts. The script ends the daemon
 # itself, in ExecStopPost, which runs however the unit ends. At a shutdown, `After` has that happen
-# while the network and Docker are still up.
+# before Docker or Slurm's own scope ends any job.
 cat >/etc/systemd/system/headcount-node.service <<'UNIT'
 [Unit]
 Description=Join this machine to its cluster
 Wants=network-online.target
-After=network-online.target remote-fs.target docker.service
+After=network-online.target remote-fs.target docker.service slurmstepd.scope
 
 [Service]
 ExecStart=/bin/bash /etc/headcount/boot start

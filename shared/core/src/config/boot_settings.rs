@@ -141,6 +141,9 @@ fn exports(config: &Config, id: &PoolId, pool: &Pool, size: &Resources) -> Vec<S
         ("HEADCOUNT_GPUS", size.gpus.floor().to_string()),
     ];
     let ours = ours.into_iter().chain(pool.run_as.clone().map(|user| ("HEADCOUNT_USER", user)));
+    // A login shell resets `PATH`, and takes the pool's from here.
+    let path = pool.env.get("PATH").filter(|_| pool.has_login_shell());
+    let ours = ours.chain(path.map(|path| ("HEADCOUNT_POOL_PATH", path.clone())));
     let env = pool.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let node = NodeSpec { cluster: &config.cluster, pool_id: id, pool, size };
     let for_join = config.scheduler.block().join_variables(&node);

@@ -2,7 +2,8 @@
 //!
 //! [`Config::parse`] takes its bytes, and returns either a checked [`Config`] or the mistakes in
 //! the file, each with its line and its fix. Reading stops at its first mistake, such as an unknown
-//! key, while the checks that follow report all that they find. The same types are stored in the
+//! key, while the checks that follow report all that they find. Any `FILL IN` is listed before
+//! all of that. The same types are stored in the
 //! table, and the doc comments on their fields become `docs/cluster-file.md` and the JSON Schema.
 //! So a new rule belongs in `check` or `doubts`, and never in a type: a stored config must load.
 //!

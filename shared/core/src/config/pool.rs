@@ -200,6 +200,11 @@ impl Pool {
         self.min_nodes_at(now).max(self.spare_nodes_at(now))
     }
 
+    /// Whether any of its commands run in a login shell.
+    pub(crate) fn has_login_shell(&self) -> bool {
+        self.run_as.is_some() || self.container.is_some()
+    }
+
     /// The keys that it sets, of those that only some schedulers have a use for.
     pub(super) fn scheduler_keys(&self) -> impl Iterator<Item = &'static str> {
         let keys = [

@@ -43,6 +43,9 @@ pub struct Member {
     /// When the cloud takes its machine back, if it has warned that it will.
     #[serde(skip)]
     pub reclaimed_at: Option<Timestamp>,
+    /// Whether its node must go once its jobs have ended, so that the planner counts it as no room.
+    #[serde(skip)]
+    pub is_draining: bool,
     /// Whether its machine can never run again, as a stopped one can.
     #[serde(skip)]
     pub is_deleted: bool,
@@ -61,6 +64,7 @@ impl Member {
             features: vec![],
             joined: false,
             reclaimed_at: None,
+            is_draining: false,
             is_deleted: false,
         }
     }
@@ -77,6 +81,7 @@ impl Member {
             features: pool.map(|pool| pool.features.clone()).unwrap_or_default(),
             joined: node.joined_at.is_some(),
             reclaimed_at: node.reclaimed_at(),
+            is_draining: node.draining_since().is_some(),
             is_deleted: node.machine.state > State::Stopped,
         }
     }
@@ -102,6 +107,8 @@ pub struct PoolShapes {
     pub disk_gib: Option<u16>,
     /// The capacity types, zones and models of GPU that its machines come in.
     pub offers: BTreeSet<OfferGroup>,
+    /// Whether its `start_commands` start its nodes' daemons, in ways that we know nothing of.
+    pub has_start_commands: bool,
     /// Its `gpus_per_worker`.
     pub gpus_per_worker: Option<u32>,
     /// Its `max_requeues`, or the default.

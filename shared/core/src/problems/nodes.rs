@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{Alarm, Facts, Problem};
 use crate::{
     config::IdleTimeout,
-    model::{Host, HostState, Intent, Membership, Node, Sighting, State},
+    model::{Host, HostState, Intent, Membership, Node, Reason, Sighting, State},
     units::{Dollars, Duration, count, join, plural},
 };
 
@@ -133,7 +133,11 @@ fn trouble_with<'a>(facts: &Facts<'a>, node: &'a Node) -> Option<(Trouble<'a>, O
     if node.intent != Intent::Keep || node.membership >= Membership::Leaving {
         // The released agent drops `going_since` from the nodes that it writes.
         let since = node.going_since.or(node.leaving_since);
-        let awaits_idleness = is_busy && facts.snapshot.report.busy_hosts_stay_open;
+        // An older agent doesn't say so, and leaves only a node that is to make room open.
+        let stays_open = facts.snapshot.report.busy_hosts_stay_open
+            || node.intent == Intent::Release(Reason::MakingRoom)
+                && node.membership == Membership::Open;
+        let awaits_idleness = is_busy && stays_open;
         return if has_state(HostState::Open) && !awaits_idleness {
             after(Trouble::NotClosed, since?, STEP_TIME)
         } else if is_busy {

@@ -26,11 +26,12 @@ use crate::bad_rows::{self, BadJson};
 const FRESH_SECONDS: u64 = 100;
 
 /// What the server said in one round of calls.
+#[derive(Default)]
 pub(super) struct Listing {
     /// Every registered worker, including dead ones that have not expired yet.
     pub(super) workers: Vec<Worker>,
     /// The ids of the workers that reported within [`FRESH_SECONDS`].
-    fresh: BTreeSet<String>,
+    pub(super) fresh: BTreeSet<String>,
     /// Every task that the server believes to be running.
     pub(super) in_progress: Vec<Task>,
     /// Every queue, gates included.

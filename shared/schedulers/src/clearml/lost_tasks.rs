@@ -143,7 +143,7 @@ impl ClearMl {
             "queued" => true,
             "in_progress" if task.worker().is_none() => {
                 task.status_message == "pulled by agent"
-                    || its_node(task.last_worker.as_deref()).is_some()
+                    || its_node(task.last_known_worker()).is_some()
             }
             _ => false,
         };
@@ -151,5 +151,52 @@ impl ClearMl {
             || served.pools(queue).any(|pool| nodes.iter().any(|it| it.machine.pool == pool.id));
         lost(None, "a machine died just after taking it".to_owned())
             .filter(|_| is_unclaimed && was_polled())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::shell::Shell;
+
+    #[test]
+    fn only_a_task_that_its_own_worker_has_since_disowned_is_abandoned() {
+        let shell = Shell::default()
+            .with("CLEARML_API_ACCESS_KEY", "a")
+            .with("CLEARML_API_SECRET_KEY", "b");
+        let server = serde_json::from_value(json!({"address": "http://127.0.0.1:9"})).unwrap();
+        let clearml = ClearMl::new(&server, &"test".parse().unwrap(), &shell).unwrap();
+        let (id, at) = ("headcount-test:cpu:t:i-1", |time| format!("2026-01-01T00:{time}Z"));
+        let running = format!("Changed by clearml-agent {id}");
+        let cases = [
+            (&*running, "10:01", Value::Null, true),
+            (&running, "10:01", json!({"id": "task"}), false),
+            (&running, "09:59", Value::Null, false),
+            ("launch by agent", "10:30", Value::Null, false),
+            ("launch by agent", "11:30", Value::Null, true),
+            // It ended here, and its user has resumed it on a laptop.
+            ("", "59:00", Value::Null, false),
+        ];
+        for (message, reported_at, reported, is_abandoned) in cases {
+            let worker =
+                json!([{"id": id, "task": reported, "last_activity_time": at(reported_at)}]);
+            let task = json!([{
+                "id": "task",
+                "status": "in_progress",
+                "status_message": message,
+                "status_changed": at("10:00"),
+                "last_worker": id,
+                "last_worker_report": at("09:50"),
+            }]);
+            let listing = Listing {
+                workers: serde_json::from_value(worker).unwrap(),
+                in_progress: serde_json::from_value(task).unwrap(),
+                ..Listing::default()
+            };
+            let found = clearml.abandoned(&listing).count();
+            assert_eq!(found, usize::from(is_abandoned), "{message} at {reported_at}");
+        }
     }
 }

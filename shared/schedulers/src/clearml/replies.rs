@@ -109,9 +109,13 @@ impl Task {
         self.status_message.strip_prefix("Changed by clearml-agent ").or(reported)
     }
 
-    /// The same, or failing that the worker that last reported it, perhaps in an earlier run.
+    /// The same, or for a task that is being launched the worker that last reported it, which may be
+    /// that of an earlier run. Any other task with no worker was started by hand, and is not ours.
     pub(super) fn last_known_worker(&self) -> Option<&str> {
-        self.worker().or(self.last_worker.as_deref())
+        let is_being_launched =
+            matches!(&*self.status_message, "pulled by agent" | "launch by agent")
+                || self.status_reason == "starting execution soon";
+        self.worker().or(self.last_worker.as_deref().filter(|_| is_being_launched))
     }
 
     /// Whether its user has aborted it. The server only leaves this word for the worker to find.

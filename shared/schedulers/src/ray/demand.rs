@@ -17,30 +17,21 @@ use std::cmp::Reverse;
 
 use headcount_core::{
     model::{Job, Shape, Spread},
-    ports::{PoolShapes, View},
-    units::Digest,
+    ports::View,
+    units::{Amount, Digest},
 };
 
 use super::{
-    labels::{Candidates, other_host_name},
+    blocked::Blocked,
+    labels::{Candidates, other_host_name, passes_any},
     resources::{self, belongs_to_placement_group},
     stored_request,
     wire::{Bundle, ClusterState, CountedRequest, Gang, NodeState, Request, Selector},
 };
 
-/// Why no new node would satisfy a request.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub(super) enum Blocked {
-    #[error("a named node")]
-    NamedNode,
-    #[error("room in its placement group")]
-    InPlacementGroup,
-    #[error("a request that could not be read")]
-    Unreadable,
-    /// Its selectors pick nothing. The text names them.
-    #[error("{0}")]
-    Labels(String),
-}
+/// Every node has one of each resource whose name starts so. Serve asks for a share of such a
+/// resource to keep to its `max_replicas_per_node`.
+const IMPLICIT: &str = "node:__internal_implicit_resource_";
 
 /// Reads demand, knowing every pool and host that it might be for.
 pub(super) struct DemandReader<'a> {
@@ -48,13 +39,8 @@ pub(super) struct DemandReader<'a> {
 }
 
 impl<'a> DemandReader<'a> {
-    /// `ours` and `others` are the live nodes.
-    pub(super) fn new(
-        pools: &[PoolShapes],
-        ours: Vec<&'a NodeState>,
-        others: Vec<&'a NodeState>,
-    ) -> Self {
-        Self { candidates: Candidates::new(pools, ours, others) }
+    pub(super) fn new(candidates: Candidates<'a>) -> Self {
+        Self { candidates }
     }
 
     /// Fills in the view's jobs, blocked counts and floor. `requested` is what `request_resources`
@@ -78,8 +64,10 @@ impl<'a> DemandReader<'a> {
         let stored = stored_request::parse(requested);
         let floor =
             state.constraints.iter().flat_map(|constraint| &constraint.requests).chain(&stored);
-        view.floor = self
-            .subtract_other_hosts(floor.filter_map(|it| unless_blocked(self.job(it))).collect());
+        view.floor = floor.filter_map(|it| unless_blocked(self.job(it))).collect();
+        for node in &self.candidates.others {
+            take_off_floor(view, node, &other_host_name(node));
+        }
     }
 
     /// Makes a job of a number of like requests, or says why they are blocked and how many they
@@ -93,7 +81,11 @@ impl<'a> DemandReader<'a> {
 
     /// Returns the shape of one request, or the reason why no new node would satisfy it.
     pub(super) fn shape(&self, request: &Request) -> Result<Shape, Blocked> {
-        if request.bundle.keys().any(|name| name.starts_with("node:")) {
+        if request
+            .bundle
+            .keys()
+            .any(|name| name.starts_with("node:") && !name.starts_with(IMPLICIT))
+        {
             return Err(Blocked::NamedNode);
         } else if request.bundle.keys().any(|name| belongs_to_placement_group(name)) {
             return Err(Blocked::InPlacementGroup);
@@ -101,8 +93,25 @@ impl<'a> DemandReader<'a> {
             return Err(Blocked::Unreadable);
         }
         let mut shape = Shape::of(resources::from_bundle(&request.bundle));
-        self.candidates.narrow(&mut shape, &request.selectors).map_err(Blocked::Labels)?;
+        if let Some((_, share)) = request.bundle.iter().find(|(name, _)| name.starts_with(IMPLICIT))
+        {
+            // The planner has a limit on a host's CPUs in use, and none on its copies of one job.
+            let copies = Amount::whole(1).holds(Amount::try_from(*share).unwrap_or_default());
+            let cpus = u32::try_from(shape.each.cpus.times(copies).floor()).unwrap_or(u32::MAX);
+            let has_limit = copies > 1 && cpus > 0;
+            (shape.exclusive, shape.placement.max_cpus_per_host) =
+                (!has_limit, has_limit.then_some(cpus));
+        }
+        self.candidates.narrow(&mut shape, &request.selectors)?;
         Ok(shape)
+    }
+
+    /// Whether some live node has the room and the labels for the request now.
+    fn fits_a_live_node(&self, request: &Request) -> bool {
+        self.candidates.ours.iter().chain(&self.candidates.others).any(|node| {
+            let has = |(name, amount)| node.available.get(name).is_some_and(|free| free >= amount);
+            request.bundle.iter().all(has) && passes_any(&request.selectors, &node.labels)
+        })
     }
 
     /// Makes one job of a placement group, so that it gets all its nodes or none. Each kind of
@@ -117,7 +126,11 @@ impl<'a> DemandReader<'a> {
         let is_spread = strategy == "STRICT_SPREAD";
         let mut kinds: Vec<(Shape, u32)> = vec![];
         for request in &requests {
-            let shape = self.shape(request)?;
+            let shape = match self.shape(request) {
+                // A group often pins one bundle to its driver's node, and needs machines for the rest.
+                Err(Blocked::NamedNode) if self.fits_a_live_node(request) => continue,
+                shape => shape?,
+            };
             match kinds.iter_mut().find(|(kind, _)| *kind == shape) {
                 Some((_, ranks)) => *ranks += 1,
                 None => kinds.push((shape, 1)),
@@ -138,19 +151,16 @@ impl<'a> DemandReader<'a> {
             !is_spread && !shape.placement.other_components.is_empty();
         Ok(Some(Job { id: id.chars().take(64).collect(), count: 1, shape }))
     }
+}
 
-    /// Takes off the floor whatever fits on hosts that aren't ours. `request_resources` is about
-    /// the size of the whole cluster, the head included.
-    fn subtract_other_hosts(&self, mut floor: Vec<Job>) -> Vec<Job> {
-        for node in &self.candidates.others {
-            let (mut total, name) = (resources::from_bundle(&node.total), other_host_name(node));
-            for job in floor.iter_mut().filter(|job| job.shape.admits(&[], |it| it == name)) {
-                let held = total.holds(&job.shape.each).min(job.count);
-                total.take(&job.shape.each, held);
-                job.count -= held;
-            }
-        }
-        floor
+/// Takes off the floor whatever fits on a node that the planner doesn't count, and that has this
+/// name as a feature. `request_resources` is about the size of the whole cluster, the head included.
+pub(super) fn take_off_floor(view: &mut View, node: &NodeState, name: &str) {
+    let mut total = resources::from_bundle(&node.total);
+    for job in view.floor.iter_mut().filter(|job| job.shape.admits(&[], |it| it == name)) {
+        let held = total.holds(&job.shape.each).min(job.count);
+        total.take(&job.shape.each, held);
+        job.count -= held;
     }
 }
 
@@ -194,7 +204,7 @@ mod tests {
                 text,
             ]);
             let mut view = View::default();
-            DemandReader::new(&[], vec![], vec![]).read(&state, stored.to_string().as_bytes(), &mut view);
+            DemandReader::new(Candidates::new("test", &[], vec![], vec![])).read(&state, stored.to_string().as_bytes(), &mut view);
             prop_assert!(view.jobs.len() <= 2);
         }
     }

@@ -13,7 +13,8 @@ use headcount_core::{
 };
 
 use super::{
-    demand::{Blocked, DemandReader},
+    blocked::Blocked,
+    demand::DemandReader,
     resources,
     wire::{ClusterState, DEAD, Gang, Request},
 };

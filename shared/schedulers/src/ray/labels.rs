@@ -10,7 +10,10 @@ use headcount_core::{
     units::{Amount, Digest, Resources, join},
 };
 
-use super::wire::{LabelTest, NOT_IN, NodeState, Selector};
+use super::{
+    blocked::Blocked,
+    wire::{LabelTest, NOT_IN, NodeState, Selector},
+};
 
 type Labels = BTreeMap<String, String>;
 
@@ -29,16 +32,17 @@ pub(super) fn other_host_name(node: &NodeState) -> String {
 pub(super) struct Candidates<'a> {
     /// The labels that new nodes will have, since a pool may have none running.
     offers: Vec<(OfferGroup, Labels)>,
-    /// Our live nodes that an earlier release launched, and so lack some of those labels.
-    unlabelled: Vec<&'a NodeState>,
+    /// Our live nodes.
+    pub(super) ours: Vec<&'a NodeState>,
     /// The live hosts that aren't ours, such as the head.
     pub(super) others: Vec<&'a NodeState>,
 }
 
 impl<'a> Candidates<'a> {
     pub(super) fn new(
+        cluster: &str,
         pools: &[PoolShapes],
-        mut ours: Vec<&'a NodeState>,
+        ours: Vec<&'a NodeState>,
         others: Vec<&'a NodeState>,
     ) -> Self {
         let offers = pools.iter().flat_map(|pool| {
@@ -47,43 +51,53 @@ impl<'a> Candidates<'a> {
                     group.gpu_model.iter().map(|it| (format!("gpus:{it}"), Amount::whole(1)));
                 let mut labels =
                     ray::labels(&pool.id, &pool.features, &model.collect::<Resources>());
-                labels.entry(MARKET_TYPE.into()).or_insert(group.capacity_type.to_string());
-                labels.entry(ZONE.into()).or_insert(group.zone.to_string());
+                labels.insert(ray::CLUSTER_LABEL.into(), cluster.to_owned());
+                if !pool.has_start_commands {
+                    labels.entry(MARKET_TYPE.into()).or_insert(group.capacity_type.to_string());
+                    labels.entry(ZONE.into()).or_insert(group.zone.to_string());
+                }
                 (group.clone(), labels)
             })
         });
-        ours.retain(|node| !node.labels.contains_key(MARKET_TYPE));
-        Self { offers: offers.collect(), unlabelled: ours, others }
+        Self { offers: offers.collect(), ours, others }
     }
 
     /// Narrows the shape to the pools and hosts that pass any one of the selectors. Each has its own
-    /// name as a feature. It fails, with the reason, if none passes.
-    pub(super) fn narrow(&self, shape: &mut Shape, selectors: &[Selector]) -> Result<(), String> {
+    /// name as a feature. It fails if none passes.
+    pub(super) fn narrow(&self, shape: &mut Shape, selectors: &[Selector]) -> Result<(), Blocked> {
         // An empty selector passes every node.
         if selectors.is_empty() || selectors.iter().any(|selector| selector.tests.is_empty()) {
             return Ok(());
         }
-        let passes = |labels: &Labels| {
-            selectors.iter().any(|it| it.tests.iter().all(|test| passes_test(test, labels)))
-        };
+        let passes = |labels: &Labels| passes_any(selectors, labels);
         let (picked, rest): (Vec<_>, Vec<_>) = self.offers.iter().partition(|it| passes(&it.1));
         let pools: BTreeSet<_> = picked.iter().map(|(group, _)| group.pool.as_str()).collect();
         let hosts = self.others.iter().filter(|node| passes(&node.labels));
         let hosts = hosts.map(|node| other_host_name(node));
         let names: BTreeSet<_> = pools.iter().map(|&it| it.to_owned()).chain(hosts).collect();
-        if names.is_empty() {
+        if names.is_empty() && self.ours.iter().any(|node| passes(&node.labels)) {
+            // Ray's libraries pin work to a node by its `ray.io/node-id`.
+            return Err(Blocked::NamedNode);
+        } else if names.is_empty() {
             let tests = selectors.iter().map(|it| join(it.tests.iter().map(describe), " and "));
-            return Err(format!("labels that no pool has ({:.MAX_CHARS$})", join(tests, " or ")));
+            return Err(Blocked::Labels(format!("{:.MAX_CHARS$}", join(tests, " or "))));
         }
         shape.features = names.into_iter().map(|name| [name].into()).collect();
         let rest = rest.into_iter().map(|(group, _)| group);
         let excluded = rest.filter(|group| pools.contains(group.pool.as_str()));
         shape.placement.excluded_offers = excluded.cloned().collect();
-        let failing =
-            self.unlabelled.iter().filter(|it| pools.contains(&*it.pool) && !passes(&it.labels));
+        // A node that an earlier release launched lacks some of the labels of its offer.
+        let older = self.ours.iter().filter(|node| !node.labels.contains_key(MARKET_TYPE));
+        let failing = older.filter(|it| pools.contains(&*it.pool) && !passes(&it.labels));
         shape.placement.excluded_hosts = failing.map(|node| node.instance_id.clone()).collect();
         Ok(())
     }
+}
+
+/// Whether a node with these labels passes any one of the selectors, or there are none.
+pub(super) fn passes_any(selectors: &[Selector], labels: &Labels) -> bool {
+    let passes = |selector: &Selector| selector.tests.iter().all(|test| passes_test(test, labels));
+    selectors.is_empty() || selectors.iter().any(passes)
 }
 
 /// A missing label passes only a `NOT_IN` test.

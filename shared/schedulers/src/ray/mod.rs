@@ -15,12 +15,14 @@
 //!   Otherwise the raylet exits, and Ray lists it as dead.
 //! - **If its machine dies**, the agent tells Ray, which then retries the work that was there.
 
+mod blocked;
 mod demand;
 mod holders;
 mod infeasible;
 mod labels;
 mod look_up;
 mod resources;
+mod settings;
 mod status;
 mod stored_request;
 mod wire;
@@ -51,10 +53,10 @@ use tonic::{
 use tonic_prost::ProstCodec;
 
 use self::wire::{
-    ClusterState, DEAD, DRAINING, Drain, DrainReason, DrainReply, IDLE, KvGet, KvReply, NodeState,
-    RUNNING, StateReply, Unregister,
+    ClusterState, ConfigReply, DEAD, DRAINING, Drain, DrainReason, DrainReply, IDLE, KvGet,
+    KvReply, NodeState, RUNNING, StateReply, Unregister,
 };
-use self::{demand::DemandReader, status::Reading};
+use self::{demand::DemandReader, labels::Candidates, status::Reading};
 use crate::{
     bad_rows,
     shell::Shell,
@@ -209,7 +211,8 @@ impl Ray {
         let live = state.nodes.iter().filter(|node| node.status != DEAD);
         let (ours, others) = live.partition(|node| self.is_ours(node));
         let pools = lock(&self.pools);
-        Ok(DemandReader::new(pools.as_deref().ok_or_else(pools_unknown)?, ours, others))
+        let pools = pools.as_deref().ok_or_else(pools_unknown)?;
+        Ok(DemandReader::new(Candidates::new(&self.cluster, pools, ours, others)))
     }
 
     /// Applies the verb to every live raylet of these members.
@@ -270,6 +273,17 @@ impl Scheduler for Ray {
 
         let mut view = self.hosts(&state.nodes, members);
         self.demand_reader(&state)?.read(&state, &requested, &mut view);
+        // Train requests the room that its workers have. A node that was launched for that while they
+        // ran on a draining one would be idle for the whole run.
+        let draining: BTreeSet<_> =
+            members.iter().filter(|it| it.is_draining).map(|it| it.id.as_str()).collect();
+        for node in state
+            .nodes
+            .iter()
+            .filter(|it| it.status == RUNNING && draining.contains(&*it.instance_id))
+        {
+            demand::take_off_floor(&mut view, node, &node.pool);
+        }
         *lock(&self.reading) = Some(Reading { state, requested });
         Ok(view)
     }
@@ -317,7 +331,15 @@ impl Scheduler for Ray {
             .map_err(|error| Unknown::because("reading Ray's CLUSTER_METADATA", &error))?;
         let word = |key| metadata.get(key)?.as_str().and_then(plain_word);
         let (version, python_version) = (word("ray_version"), word("python_version"));
-        Ok(HeadInfo { version, python_version, ..HeadInfo::default() })
+        // The versions are needed to launch, so they don't wait for this advice.
+        let config = self.call("/ray.rpc.InternalKVGcsService/GetInternalConfig", ()).await;
+        let settings = config.ok().and_then(|ConfigReply { json }| settings::check(&json));
+        Ok(HeadInfo {
+            version,
+            python_version,
+            settings: settings.into_iter().collect(),
+            ..HeadInfo::default()
+        })
     }
 }
 

@@ -288,6 +288,7 @@ mod tests {
             threads_per_core: 2,
             disk_gib: None,
             offers: [].into(),
+            has_start_commands: false,
             gpus_per_worker: None,
             max_requeues: 0,
         }

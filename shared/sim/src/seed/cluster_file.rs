@@ -81,6 +81,7 @@ impl ClusterFile {
         sometimes(&["max_cost_per_hour"], json!([0.5, 1.2, 2.5]));
         sometimes(&["max_cost_per_month"], json!([0.2, 1, 1000]));
         sometimes(&["agent", "terminate_nodes_after"], json!(["10m", "1h", "1d"]));
+        sometimes(&["defaults", "drain_timeout"], json!(["2m", "10m", "1h"]));
         sometimes(&["pools", "a", "min_nodes"], json!([2, 5, 5]));
         file.fit_floors();
         file

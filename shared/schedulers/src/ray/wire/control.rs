@@ -66,6 +66,14 @@ pub(in crate::ray) struct KvReply {
     pub(in crate::ray) value: Vec<u8>,
 }
 
+/// The reply to `GetInternalConfig`.
+#[derive(Clone, PartialEq, Message)]
+pub(in crate::ray) struct ConfigReply {
+    /// The head's `--system-config`, which every process of the cluster takes on.
+    #[prost(string, tag = "2")]
+    pub(in crate::ray) json: String,
+}
+
 /// The request of `InternalKVPut`.
 #[derive(Clone, PartialEq, Message)]
 pub(in crate::ray) struct KvPut {

@@ -18,9 +18,10 @@ start_worker() {
 }
 
 # end_task GROUP: ends what a worker that has died was running. The agent puts that task back in its
-# queue, and it must not run twice at once.
+# queue, and it must not run twice at once. torchrun's processes leave the group, but keep the variable.
 end_task() {
-    kill -KILL -- "-$1" || true
+    # shellcheck disable=SC2046 # They are numbers.
+    kill -KILL -- "-$1" $(grep -lzxF "CLEARML_WORKER_ID=$CLEARML_WORKER_ID" /proc/[0-9]*/environ | cut -d/ -f3) || true
     docker ps -qf "label=clearml-worker-id=$CLEARML_WORKER_ID" | xargs -r docker kill || true
 } 2>/dev/null
 

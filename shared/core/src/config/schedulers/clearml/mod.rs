@@ -156,7 +156,7 @@ fn holds_a_secret(conf: &str) -> bool {
         text.match_indices([':', '=']).any(|(at, _)| {
             let key = text[..at].trim_end_matches([' ', '"']).to_lowercase();
             let value = text[at + 1..].trim_start();
-            let is_harmless = ["${", "\"\"", "{", "null", "true", "false"];
+            let is_harmless = ["${", "\"${", "\"\"", "{", "null", "true", "false"];
             ENDINGS.iter().any(|ending| key.ends_with(ending))
                 && !value.is_empty()
                 && !is_harmless.iter().any(|start| value.starts_with(start))

@@ -23,6 +23,10 @@ use crate::{
 /// The label that marks a node as ours. Its value is the cluster's name.
 pub const CLUSTER_LABEL: &str = "headcount-cluster";
 
+/// The `--system-config` for a head under which a task is soon retried if its machine loses its power.
+pub const SYSTEM_CONFIG: &str =
+    r#"{"grpc_client_keepalive_time_ms":30000,"grpc_client_keepalive_timeout_ms":30000}"#;
+
 /// The size of a node's object store in bytes, which Ray lists among its resources.
 const OBJECT_STORE: &str = "object_store_memory";
 /// What a resource's name starts with in Ray, if it stands for a model of GPU.
@@ -139,7 +143,7 @@ impl SchedulerBlock for Ray<'_> {
                 None => (name.to_owned(), amount),
             })
             .collect();
-        if pool.resources.memory_mib == Amount::ZERO {
+        if pool.resources.memory_mib == Amount::ZERO && pool.start_commands.is_empty() {
             let all = size.memory_mib.floor();
             // The kernel and Ray's own processes take about a twentieth.
             let beside = |object_store| (all * 95 / 100).saturating_sub(object_store);
@@ -170,7 +174,7 @@ pub fn labels(pool: &PoolId, features: &[String], size: &Resources) -> BTreeMap<
 fn advice(cluster: &str) -> String {
     format!(
         "Start the head without its own autoscaler, and store its token for the nodes:\n\n    \
-         ray start --head --no-monitor\n{}",
+         ray start --head --no-monitor \\\n        --system-config='{SYSTEM_CONFIG}'\n{}",
         store_secret(cluster, "RAY_AUTH_TOKEN", "\"$(cat ~/.ray/auth_token)\""),
     )
 }

@@ -71,3 +71,7 @@ join() {
     step "running slurmd"
     slurmd -D -Z -N "$HEADCOUNT_INSTANCE_ID" "$@"
 }
+
+# A slurmstepd that outlived its job at a shutdown would report it as failed or even as completed,
+# and it would never run again. So those go first, and the job is requeued with the node's eviction.
+before_stop() { [ "$(systemctl is-system-running)" != stopping ] || pkill -KILL -x slurmstepd; }

@@ -1,0 +1,15 @@
+//! The reasons for which a request of Ray's is no demand.
+
+/// Why no new node would satisfy a request.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(super) enum Blocked {
+    #[error("a named node")]
+    NamedNode,
+    #[error("room in its placement group")]
+    InPlacementGroup,
+    #[error("a request that could not be read")]
+    Unreadable,
+    /// Its selectors pick nothing. The text names them.
+    #[error("labels that no pool has ({0})")]
+    Labels(String),
+}
