@@ -147,3 +147,17 @@ fn stated_size(size: &Resources, stated: &Resources) -> Resources {
     size.extend(stated.iter());
     size
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pools_resources_leave_its_gpus_under_one_model() {
+        let parse = |json| serde_json::from_str::<Resources>(json).unwrap();
+        let size = |stated| stated_size(&parse(r#"{"gpus": 1, "gpus:t4": 1}"#), &parse(stated));
+        assert_eq!(size(r#"{"cpus": 2}"#).to_string(), "cpus=2 gpus=1 gpus:t4=1");
+        assert_eq!(size(r#"{"gpus": 7}"#).to_string(), "gpus=7 gpus:t4=7");
+        assert_eq!(size(r#"{"gpus:own": 1}"#).to_string(), "gpus=1 gpus:own=1");
+    }
+}

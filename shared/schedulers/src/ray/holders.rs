@@ -21,22 +21,24 @@ const PLAIN_TASK: i32 = 0;
 impl Ray {
     /// Returns a phrase for each. Detached actors come first, since they never end by themselves.
     pub(super) async fn holders(&self, member: &Member) -> Result<Vec<String>, Unknown> {
-        let mut raylets = self.state().await?.nodes;
+        let mut raylets = self.gcs.state().await?.nodes;
         raylets
             .retain(|it| it.instance_id == member.id.as_str() && !matches!(it.status, DEAD | IDLE));
         let is_here = |id: &[u8]| raylets.iter().any(|raylet| raylet.id == id);
 
         let query = ActorsQuery { filters: Some(ActorFilters { state: ACTOR_ALIVE }) };
         let ActorsReply { mut actors } =
-            self.call("/ray.rpc.ActorInfoGcsService/GetAllActorInfo", query).await?;
+            self.gcs.call("/ray.rpc.ActorInfoGcsService/GetAllActorInfo", query).await?;
         actors.retain(|actor| actor.state == ACTOR_ALIVE && is_here(&actor.node));
         actors.sort_by_key(|actor| !actor.is_detached);
         let mut holders: Vec<_> = actors.iter().map(describe_actor).collect();
 
         let states = vec![StateFilter { state: "RUNNING".into() }];
         let filters = Some(TaskFilters { exclude_driver: true, states, ..TaskFilters::default() });
-        let TaskReply { attempts } =
-            self.call("/ray.rpc.TaskInfoGcsService/GetTaskEvents", TaskQuery { filters }).await?;
+        let TaskReply { attempts } = self
+            .gcs
+            .call("/ray.rpc.TaskInfoGcsService/GetTaskEvents", TaskQuery { filters })
+            .await?;
         holders.extend(attempts.iter().filter_map(|attempt| {
             let (needs, progress) = attempt.needs.as_ref().zip(attempt.progress.as_ref())?;
             (needs.kind == PLAIN_TASK && is_here(&progress.node))

@@ -43,7 +43,7 @@ impl Ray {
     /// Returns the parts of whatever has this id. That may also be a name that a view gave to like
     /// tasks.
     pub(super) async fn look_up(&self, id: &str) -> Result<Vec<JobPart>, Unknown> {
-        let state = self.state().await?;
+        let state = self.gcs.state().await?;
         let cluster = Cluster { state: &state, reader: self.demand_reader(&state)? };
 
         // A submission's id is free text, and may look like any other.
@@ -53,7 +53,7 @@ impl Ray {
             TASK_BYTES => cluster.tasks(self.attempts(bytes).await?),
             ACTOR_BYTES => {
                 let method = "/ray.rpc.ActorInfoGcsService/GetActorInfo";
-                cluster.actor(self.call(method, ActorQuery { id: bytes }).await?)
+                cluster.actor(self.gcs.call(method, ActorQuery { id: bytes }).await?)
             }
             GROUP_BYTES => cluster.placement_group(&id.to_lowercase()),
             _ => {
@@ -68,7 +68,8 @@ impl Ray {
     /// Fetches the job with this id, or those of the submission with it.
     async fn jobs(&self, id: &str) -> Result<Vec<RayJob>, Unknown> {
         let query = JobQuery { id: id.to_owned(), skip_submission: true, skip_running_tasks: true };
-        let reply: JobReply = self.call("/ray.rpc.JobInfoGcsService/GetAllJobInfo", query).await?;
+        let reply: JobReply =
+            self.gcs.call("/ray.rpc.JobInfoGcsService/GetAllJobInfo", query).await?;
         let (mut jobs, bytes) = (reply.jobs, parse_hex(id));
         jobs.retain(|job| {
             let submission =
@@ -104,7 +105,7 @@ impl Ray {
         list.push(IdFilter { id: id.clone() });
         let query = TaskQuery { filters: Some(filters) };
         let reply: TaskReply =
-            self.call("/ray.rpc.TaskInfoGcsService/GetTaskEvents", query).await?;
+            self.gcs.call("/ray.rpc.TaskInfoGcsService/GetTaskEvents", query).await?;
 
         // A version of Ray that doesn't know our filters would list every task.
         let mut attempts = reply.attempts;

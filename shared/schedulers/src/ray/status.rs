@@ -64,16 +64,16 @@ impl Ray {
         };
         let value = older_form(reading, &report, now).to_string().into();
         let stored = KvPut { key: "__autoscaling_status".into(), value, overwrite: true };
-        self.call::<()>("/ray.rpc.InternalKVGcsService/InternalKVPut", stored).await?;
+        self.gcs.call::<()>("/ray.rpc.InternalKVGcsService/InternalKVPut", stored).await?;
         let method = "/ray.rpc.autoscaler.AutoscalerStateService/ReportAutoscalingState";
-        self.call::<()>(method, StateReport { state: Some(report) }).await?;
+        self.gcs.call::<()>(method, StateReport { state: Some(report) }).await?;
 
         for warning in
             infeasible.warnings.into_iter().filter(|it| self.is_due(it)).collect::<Vec<_>>()
         {
             let method = "/ray.rpc.ObservabilityPubSubService/ReportJobError";
             // Other versions of Ray have this call elsewhere, and still print their own warning.
-            if let Err(error) = self.call::<()>(method, ErrorReport::to_all(warning)).await {
+            if let Err(error) = self.gcs.call::<()>(method, ErrorReport::to_all(warning)).await {
                 tracing::warn!(%error, "could not warn Ray's drivers");
             }
         }
