@@ -91,7 +91,14 @@ fn pools(old: &mut Value, notes: &mut Notes) -> Result<Map<String, Value>> {
     for (old_name, name) in names {
         let mut pool =
             resource::translate(&mut resources[&old_name], &old_name, profile.as_deref(), notes);
-        overlay(&mut pool, queue_keys(&users[&old_name]));
+        let entries = &users[&old_name];
+        if entries.iter().any(|it| it.queue != entries[0].queue) {
+            notes.warn(format!(
+                "Each queue had a limit of its own on `{old_name}`. The pool's `max_nodes` is their \
+                 sum, and any one queue may take it all. To keep the limits, give each queue a pool."
+            ));
+        }
+        overlay(&mut pool, queue_keys(entries));
         pools.insert(name, pool);
     }
     Ok(pools)

@@ -86,7 +86,8 @@ impl Setup {
             if !for_host.is_empty() {
                 variables.notes.warn(
                     "Setup commands that call Docker still run on the host, but now before the \
-                     container starts. Its name is now `headcount`.",
+                     container starts. One that needs the container, as `docker exec` does, would fail \
+                     every boot: move what it runs to `container.setup_commands`.",
                 );
             }
             on_host.extend(for_host);

@@ -34,6 +34,12 @@ fn a_limit_is_read_in_quotes_and_is_never_guessed() {
 }
 
 #[test]
+fn limits_that_are_added_up_are_reported() {
+    let queues = json!({"queues": {"a": [["gpu", 2]], "b": [["gpu", 3]]}});
+    Imported::of(&file(Value::Null, queues)).assert_says("had a limit of its own on `gpu`");
+}
+
+#[test]
 fn booleans_are_read_as_they_are_spelt() {
     let new = Imported::of(&file(json!({"is_spot": "True", "cpu_only": "false"}), Value::Null));
     assert_eq!(new.pools["gpu"]["capacity_type"], json!(["spot"]));
