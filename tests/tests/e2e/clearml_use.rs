@@ -152,3 +152,13 @@ async fn a_machine_runs_a_task_on_each_of_its_gpus(kind: Kind) -> Result<()> {
     assert_eq!((cluster.head.lines("started").len(), cluster.launched()), (9, 1));
     Ok(())
 }
+
+on!(a_machine_with_too_few_gpus_for_one_worker_is_not_launched: clearml = ClearMl);
+async fn a_machine_with_too_few_gpus_for_one_worker_is_not_launched(kind: Kind) -> Result<()> {
+    let pool = "gpu: {max_nodes: 1, gpus_per_worker: 8, aws: {instance_types: [g4dn.12xlarge]}}";
+    let cluster = Cluster::start(kind, pool).await?;
+    cluster.head.submit(Job::new("true")).await?;
+    cluster.until_says(&["status"], "it needs gpus=8, and the most is 4").await?;
+    assert_eq!(cluster.launched(), 0);
+    Ok(())
+}

@@ -2,7 +2,8 @@
 //! schedulers start them there is tested end to end.
 
 use headcount_core::{
-    model::{Layouts, Placement},
+    config::CapacityType,
+    model::{Layouts, OfferGroup, Placement, Spread},
     units::Resources,
 };
 
@@ -83,4 +84,40 @@ fn a_job_gets_gpu_machines_only_if_it_is_too_wide_for_all_others() {
         fleet_for(&format!("{cpu}, {gpu}"), &[(1, &work)])
     };
     assert_eq!([fleet(3), fleet(2)], ["3 on-demand c5.xlarge", "3 on-demand g4dn.xlarge"]);
+}
+
+/// Ray's label selectors choose by capacity type and zone. The spot machine that is on its way has
+/// room for the second job, and is no use to it.
+#[test]
+fn a_job_that_rules_spot_out_gets_one_on_demand_machine_of_its_own() {
+    let mut scenario = cluster("cpu: {max_nodes: 9, capacity_type: [spot, on-demand]}");
+    scenario.submit(1, &Work::cpus(1));
+    scenario.wait("30s");
+    let mut work = Work::cpus(1);
+    let (pool, zone) = ("cpu".into(), "us-east-1a".into());
+    let spot = OfferGroup { pool, capacity_type: CapacityType::Spot, zone, gpu_model: None };
+    work.shape.placement.excluded_offers.insert(spot);
+    scenario.submit(2, &work);
+    scenario.wait("2m");
+    assert_eq!(scenario.fleet(), "1 spot c5.xlarge, 1 on-demand c5.xlarge");
+}
+
+/// The small machines are the cheaper by the CPU, but their cap leaves work for a large one anyway.
+#[test]
+fn a_cheap_pool_that_its_cap_keeps_too_small_is_not_bought_beside_a_machine_that_would_do() {
+    let pools = "small: {max_nodes: 2, aws: {instance_types: [c5.large]}}, \
+                 large: {max_nodes: 9, aws: {instance_types: [m5.2xlarge]}}";
+    assert_eq!(fleet_for(pools, &[(2, &Work::cpus(2))]), "2 on-demand c5.large");
+    assert_eq!(fleet_for(pools, &[(3, &Work::cpus(2))]), "1 on-demand m5.2xlarge");
+}
+
+#[test]
+fn a_job_that_is_wider_than_the_cap_is_called_so_when_some_of_its_nodes_are_there() {
+    let mut scenario = cluster("cpu: {min_nodes: 1, max_nodes: 3}");
+    scenario.wait("5m");
+    let mut work = Work::cpus(1);
+    (work.shape.ranks, work.shape.spread) = (4, Spread::Distinct);
+    scenario.submit(1, &work);
+    scenario.wait("1m");
+    assert_says(&scenario.waits(), "needs 4 nodes at once");
 }

@@ -178,18 +178,23 @@ impl<'a> Market<'a> {
         let quotes = self.quotes(request, units, false, caps)?;
         let cost_of =
             |quote: &Quote<'_>, units: u32| quote.cheapest() * units.div_ceil(quote.holds);
-        let full_machines = |quote: &Quote<'_>| (units / quote.holds).max(1);
+        let full_machines = |quote: &Quote<'_>| (units / quote.holds).max(1).min(quote.room);
+        let pool_of = |quote: &Quote<'_>| self.choices[quote.choice].pool;
         // A type is judged by the cost of the machines that it fills, plus the cheapest way to hold
-        // the rest. At equal cost, fewer and larger machines win.
+        // the rest, within the caps if there is one. At equal cost, fewer and larger machines win.
         let total = |quote: &Quote<'_>| {
             let rest = units.saturating_sub(full_machines(quote) * quote.holds);
-            let for_rest =
-                quotes.iter().map(|other| cost_of(other, rest)).min().unwrap_or_default();
+            let ways = quotes.iter().map(|other| {
+                let used = if pool_of(other) == pool_of(quote) { full_machines(quote) } else { 0 };
+                let is_capped = rest.div_ceil(other.holds) > other.room.saturating_sub(used);
+                (is_capped, cost_of(other, rest))
+            });
+            let (_, for_rest) = ways.min().unwrap_or_default();
             (quote.cheapest() * full_machines(quote) + for_rest, Reverse(quote.holds.min(units)))
         };
         let best = quotes.iter().min_by_key(|quote| total(quote)).expect("quotes are never empty");
         let Choice { pool, most_per_launch, .. } = self.choices[best.choice];
-        let most = best.room.min(most_per_launch).min(self.obstacles.most_machines(pool, request));
+        let most = most_per_launch.min(self.obstacles.most_machines(pool, request));
         let count = full_machines(best).min(most);
         Ok(self.purchase(best.choice, one_per_zone(&best.listings), count, false, request, caps))
     }

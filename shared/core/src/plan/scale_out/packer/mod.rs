@@ -21,7 +21,7 @@ use crate::{
         feedback::{BootRecords, Feedback, Room},
         input::{Context, NodeView},
     },
-    units::PoolId,
+    units::{PoolId, Resources},
 };
 
 /// The slots, the caps and the purchases, while demand is being placed on them.
@@ -198,7 +198,13 @@ impl<'a> Packer<'a> {
     /// What the machines of its pools lack for the request, or for one of its components.
     fn shortfall(&self, request: &Request<'_>) -> Option<Shortfall> {
         let mut components = [request].into_iter().chain(&request.other_components);
-        components.find_map(|it| Shortfall::of(&it.each, &self.market.sizes(&it.pools)))
+        components.find_map(|it| {
+            // A ClearML task asks only for a worker, so what it lacks are the GPUs for one.
+            let pools = it.pools.iter().map(|&pool| &self.cx.config.pools[pool]);
+            let gpus = pools.filter_map(|pool| pool.gpus_per_worker).min();
+            let worker = gpus.map(|gpus| Resources::new(0, 0, gpus.into()));
+            Shortfall::of(worker.as_ref().unwrap_or(&it.each), &self.market.sizes(&it.pools))
+        })
     }
 
     /// Makes room under the caps for jobs that got no machine. Returns whether any is promised.

@@ -2,10 +2,13 @@
 //! with only some.
 
 use super::{Packer, Placed};
-use crate::plan::scale_out::{
-    market::Unmet,
-    request::Request,
-    slots::{Slot, Tier},
+use crate::{
+    model::Wait,
+    plan::scale_out::{
+        market::Unmet,
+        request::Request,
+        slots::{Slot, Tier},
+    },
 };
 
 /// The most orders in which a job's components are tried. Each try copies all the slots.
@@ -118,7 +121,8 @@ impl<'a> Packer<'a> {
                     Ok(slots) => self.slots.extend(slots),
                     Err(unmet) => {
                         (self.caps, self.restarting) = before;
-                        return Err(unmet);
+                        let why = self.too_wide(request, &picks, &unmet).unwrap_or(unmet.why);
+                        return Err(Unmet { why, ..unmet });
                     }
                 }
             }
@@ -133,5 +137,26 @@ impl<'a> Packer<'a> {
             request.occupy(&mut self.slots[index], units);
         }
         Ok(picks.into_iter().map(|(index, _)| index).collect())
+    }
+
+    /// Tells a job that a cap will never allow from one that waits under it. The market can't, since
+    /// it is asked only for the ranks that have no slot among the `picks`.
+    fn too_wide(
+        &self,
+        request: &Request<'_>,
+        picks: &[(usize, u32)],
+        unmet: &Unmet<'_>,
+    ) -> Option<Wait> {
+        let widths = unmet.wanted.iter().map(|machine| {
+            let here = picks.iter().map(|&(at, units)| (&self.slots[at], units));
+            let here = here.filter(|(slot, _)| slot.pool == Some(machine.pool));
+            let (ranks, holds) =
+                here.fold((unmet.units, machine.holds), |(ranks, holds), (slot, units)| {
+                    (ranks + units, holds.max(request.units_in(slot.pool, &slot.size)))
+                });
+            Some(ranks.div_ceil(holds)).filter(|nodes| *nodes > self.caps.most_nodes(machine.pool))
+        });
+        // `None` is the least, so one machine that is within its cap is enough.
+        widths.min().flatten().map(|nodes| Wait::TooWide { nodes })
     }
 }
