@@ -37,7 +37,7 @@ pub(super) async fn request(
                 Some(Request::Retire) => format!("{id} will go once its jobs have ended."),
                 Some(Request::ForceRetire) => format!("{id} will be terminated now."),
                 Some(Request::Protect) => format!("{id} is protected."),
-                None => format!("{id} is not protected."),
+                None => format!("{id} is no longer protected."),
             })?,
             Err(error) => {
                 output::note(printable_lines(error));

@@ -43,6 +43,7 @@ async fn tasks_actors_and_placement_groups_become_shapes(kind: Kind) -> Result<(
             "1 of cpus=0.5 memory_mib=1024 gpus=0.25",
         ),
         ("run.options(accelerator_type='T4').remote('')", "1 of cpus=1 gpus:t4=0.001"),
+        ("run.options(accelerator_type='t4').remote('')", "1 of cpus=1 accelerator_type:t4=0.001"),
         ("Actor.options(num_cpus=2, resources={'licence': 1}).remote()", "1 of cpus=2 licence=1"),
         ("run.options(label_selector={'disk': 'in(ssd,nvme)'}).remote('')", "1 of cpus=1 with cpu"),
         (

@@ -92,6 +92,9 @@ async fn ray_is_told_of_launches_of_infeasible_work_and_of_dead_machines(kind: K
         .await?;
     cluster.until_says(&["status"], "it needs cpus=99, and the most is 4").await?;
     until_head_says("ray status", "1+ pending placement groups").await?;
+    let selector = "run.options(label_selector={'ray.io/market-type': 'ondemand'}).remote('')";
+    cluster.head.run(&KEEP.replace("OPTIONS", selector)).await?;
+    cluster.until_says(&["status"], "correct the selector").await?;
     assert_eq!(cluster.launched(), 0);
     cluster.head.run(&KEEP.replace("OPTIONS", "")).await?;
 

@@ -44,7 +44,7 @@ pub(crate) fn next_steps(folder: &Path, scheduler: Option<Kind>) -> String {
     {wait}{folder}/on-head {submit} job.sh
     headcount status --watch
 
-The job writes to {folder}/work/ran. `make down` ends everything.
+The job writes to {folder}/work/ran. `make down`, or `local-cloud down --folder {folder}`, ends everything.
 "
     )
 }

@@ -147,6 +147,10 @@ pub struct Report {
 }
 
 impl Report {
+    /// How a reason in [`blocked`](Self::blocked) starts if the jobs ask for labels that no node could
+    /// have. Unlike the other reasons, it lasts until a person acts.
+    pub const UNKNOWN_LABELS: &str = "labels that no pool has";
+
     /// A node's host, if the scheduler lists it.
     pub fn host(&self, id: &NodeId) -> Option<&Host> {
         self.hosts.get(id)?.host.as_ref()

@@ -187,7 +187,9 @@ impl fmt::Display for Wait {
             Self::Scheduler => f.write_str("there is room; the scheduler has yet to start it"),
             Self::Booting => f.write_str("nodes are on their way"),
             Self::NoPool => f.write_str("no pool has its queue and features"),
-            Self::TooLarge => f.write_str("no instance type in its pools is large enough"),
+            Self::TooLarge => {
+                f.write_str("no one instance type in its pools has all that it needs")
+            }
             Self::TooWide { nodes } => {
                 write!(f, "it needs {} at once, which is over max_nodes", plural(*nodes, "node"))
             }

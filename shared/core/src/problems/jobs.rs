@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Alarm, Facts, Problem};
 use crate::{
-    model::{Cap, Demand, Fleet, Need, Wait, Waiting},
-    units::{Duration, PoolId, count, join, plural},
+    model::{Cap, Demand, Fleet, Need, Report, Wait, Waiting},
+    units::{Duration, PoolId, count, join, plural, printable},
 };
 
 /// How long the planner may take to notice a job.
@@ -56,6 +56,7 @@ pub(super) fn find(facts: &Facts<'_>) -> Vec<Problem> {
         found.push(Problem { alarm: unraised.unwrap_or(rest[0].alarm), ..problem });
     }
     found.extend(floors);
+    found.extend(with_labels(&facts.snapshot.report));
     found
 }
 
@@ -96,6 +97,16 @@ fn with_demand(
         Some(Problem::new(what, fix).raising(Alarm::DemandWaiting))
     });
     Some(problem?.since(demand.waiting_since))
+}
+
+/// Finds the jobs that no pool is a candidate for, and that the planner therefore never sees.
+fn with_labels(report: &Report) -> impl Iterator<Item = Problem> {
+    let unknown = report.blocked.iter().filter(|(why, _)| why.starts_with(Report::UNKNOWN_LABELS));
+    unknown.take(MAX_SHAPES_NAMED).map(|(why, jobs)| {
+        let what = format!("{} asked for {}", plural(*jobs, "job"), printable(why));
+        let fix = "correct the selector, or add the label to a pool's `features`";
+        Problem::new(what, fix).raising(Alarm::DemandWaiting)
+    })
 }
 
 /// Judges a need that is not a job's. A full cluster is a problem only for a floor that the pool's

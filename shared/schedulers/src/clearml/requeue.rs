@@ -70,6 +70,7 @@ impl ClearMl {
             .or_else(|| queues::first_of(lost.pool.as_ref(), &pools, queues));
         let Some(queue) = queue.filter(|_| count <= most) else {
             let why = match queue {
+                Some(_) if most == 0 => format!("{cause}, and max_requeues is 0"),
                 Some(_) => {
                     format!("{cause}, and max_requeues allows only {}", plural(most, "requeue"))
                 }

@@ -1,5 +1,7 @@
 //! The reasons for which a request of Ray's is no demand.
 
+use headcount_core::model::Report;
+
 /// Why no new node would satisfy a request.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(super) enum Blocked {
@@ -10,6 +12,6 @@ pub(super) enum Blocked {
     #[error("a request that could not be read")]
     Unreadable,
     /// Its selectors pick nothing. The text names them.
-    #[error("labels that no pool has ({0})")]
+    #[error("{start} ({0})", start = Report::UNKNOWN_LABELS)]
     Labels(String),
 }

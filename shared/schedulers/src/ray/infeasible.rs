@@ -7,7 +7,8 @@
 use std::collections::BTreeSet;
 
 use headcount_core::{
-    model::{Shape, Shortfall},
+    config::ray,
+    model::{Shape, Shortfall, Wait},
     ports::PoolShapes,
     units::{Resources, printable},
 };
@@ -41,11 +42,11 @@ impl Infeasible {
         }
         let live = state.nodes.iter().filter(|node| node.status != DEAD);
         let live: BTreeSet<_> = live.map(|node| resources::from_bundle(&node.total)).collect();
-        let sizes: Vec<_> = pools.iter().flat_map(|pool| &pool.sizes).chain(&live).collect();
+        let sizes: Vec<_> = pools.iter().flat_map(|pool| &pool.sizes).collect();
 
         for request in state.requests.iter().filter_map(|counted| counted.request.as_ref()) {
             let shape = reader.shape(request);
-            if let Some(cause) = cause(shape.as_ref(), &sizes) {
+            if let Some(cause) = cause(shape.as_ref(), &sizes, &live) {
                 found.warn(&format!("a task or actor that needs {:?}", request.bundle), &cause);
                 // Ray fails tasks by their resources alone, and would take with it those that ask
                 // for the same amounts and for no label.
@@ -54,7 +55,7 @@ impl Infeasible {
         }
         for gang in &state.gangs {
             let Some(job) = reader.gang_job(gang).transpose() else { continue };
-            if let Some(cause) = cause(job.as_ref().map(|job| &job.shape), &sizes) {
+            if let Some(cause) = cause(job.as_ref().map(|job| &job.shape), &sizes, &live) {
                 let (id, ..) = gang.id_strategy_and_state();
                 found.warn(&format!("the placement group {id}"), &cause);
                 found.gangs.push(gang.clone());
@@ -69,15 +70,26 @@ impl Infeasible {
     }
 }
 
-/// Why no machine of these sizes could ever run it, if that is so.
-fn cause(shape: Result<&Shape, &Blocked>, sizes: &[&Resources]) -> Option<String> {
+/// Why neither a new machine of these sizes nor a live node could ever run it, if that is so.
+fn cause(
+    shape: Result<&Shape, &Blocked>,
+    sizes: &[&Resources],
+    live: &BTreeSet<Resources>,
+) -> Option<String> {
     let shape = match shape {
         Ok(shape) => shape,
         Err(why @ Blocked::Labels(_)) => return Some(format!("it asks for {why}")),
         Err(_) => return None,
     };
     let mut components = [shape].into_iter().chain(&shape.placement.other_components);
-    let each = &components.find(|it| sizes.iter().all(|size| size.holds(&it.each) == 0))?.each;
-    let together = || "no one instance type has all of that".to_owned();
-    Some(Shortfall::of(each, sizes).map_or_else(together, |it| it.to_string()))
+    let fits = |each| sizes.iter().copied().chain(live).any(|size| size.holds(each) > 0);
+    let each = &components.find(|it| !fits(&it.each))?.each;
+    let sizes: Vec<_> = sizes.iter().copied().map(in_rays_words).collect();
+    let shortfall = Shortfall::of(&in_rays_words(each), &sizes.iter().collect::<Vec<_>>());
+    Some(shortfall.map_or_else(|| Wait::TooLarge.to_string(), |it| it.to_string()))
+}
+
+/// A driver's author knows a model of GPU as an `accelerator_type`.
+fn in_rays_words(size: &Resources) -> Resources {
+    size.iter().map(|(name, amount)| (ray::resource_in_ray(name), amount)).collect()
 }

@@ -1,7 +1,10 @@
 //! Translates Ray's resources into ours. It takes a [`Bundle`], Ray's map from resource names to
 //! amounts, and returns [`Resources`].
 
-use headcount_core::units::{Amount, Resources};
+use headcount_core::{
+    config::ray,
+    units::{Amount, Resources},
+};
 
 use super::wire::Bundle;
 
@@ -32,10 +35,7 @@ fn translate(name: &str, amount: f64) -> Option<(String, Amount)> {
         {
             return None;
         }
-        _ => match name.strip_prefix("accelerator_type:") {
-            Some(model) => (format!("gpus:{}", model.to_lowercase()), amount),
-            None => (name.to_owned(), amount),
-        },
+        _ => (ray::resource_from_ray(name), amount),
     };
     Some((name, amount.try_into().ok()?))
 }

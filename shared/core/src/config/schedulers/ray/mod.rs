@@ -117,9 +117,9 @@ impl SchedulerBlock for Ray<'_> {
         // Ray finds a GPU's model itself, but may not give it the name that it was planned by.
         let resources = node.size.named().filter(|(name, _)| *name != OBJECT_STORE);
         let resources: BTreeMap<_, _> = resources
-            .map(|(name, amount)| match name.strip_prefix("gpus:") {
-                Some(model) => (format!("{ACCELERATOR}{}", model.to_uppercase()), Amount::whole(1)),
-                None => (name.to_owned(), amount),
+            .map(|(name, amount)| {
+                let is_model = name.starts_with("gpus:");
+                (resource_in_ray(name), if is_model { Amount::whole(1) } else { amount })
             })
             .collect();
         let mut variables = vec![
@@ -137,12 +137,8 @@ impl SchedulerBlock for Ray<'_> {
     /// that share of whatever is free as it starts, so a node is told the exact figure.
     fn usable_size(&self, pool: &Pool, advertised: &Resources) -> Resources {
         let amounts = advertised.iter().filter(|(name, _)| *name != OBJECT_STORE);
-        let mut size: Resources = amounts
-            .map(|(name, amount)| match name.strip_prefix(ACCELERATOR) {
-                Some(model) => (format!("gpus:{}", model.to_lowercase()), amount),
-                None => (name.to_owned(), amount),
-            })
-            .collect();
+        let mut size: Resources =
+            amounts.map(|(name, amount)| (resource_from_ray(name), amount)).collect();
         if pool.resources.memory_mib == Amount::ZERO && pool.start_commands.is_empty() {
             let all = size.memory_mib.floor();
             // The kernel and Ray's own processes take about a twentieth.
@@ -154,6 +150,23 @@ impl SchedulerBlock for Ray<'_> {
         }
         size
     }
+}
+
+/// Returns our name for one of Ray's named resources, which differs only for a model of GPU.
+///
+/// Ray tells names apart by case, and our nodes offer their model in capitals. Any other spelling
+/// stays a resource of its own, or a machine would be bought for a task that can't run on it.
+pub fn resource_from_ray(name: &str) -> String {
+    match name.strip_prefix(ACCELERATOR) {
+        Some(model) if model == model.to_uppercase() => format!("gpus:{}", model.to_lowercase()),
+        _ => name.to_owned(),
+    }
+}
+
+/// The reverse of [`resource_from_ray`].
+pub fn resource_in_ray(name: &str) -> String {
+    name.strip_prefix("gpus:")
+        .map_or_else(|| name.to_owned(), |model| format!("{ACCELERATOR}{}", model.to_uppercase()))
 }
 
 /// Returns the block's `address`, with Ray's usual port if it gives none.
