@@ -4,8 +4,9 @@
 use std::slice;
 
 use headcount_core::{
-    model::{Host, HostState},
-    ports::{Clock, Member, RemovalStyle, Scheduler, Verb, View},
+    config::{CapacityType, Site},
+    model::{Boot, Host, HostState, Machine, Node, Offer, State},
+    ports::{Clock, FleetNews, Member, RemovalStyle, Scheduler, Verb, View},
     units::Duration,
 };
 
@@ -36,11 +37,13 @@ struct Suite<'a> {
     /// Every machine launched so far, newest first, so that it wins a host name that it shares with
     /// a dead one.
     members: Vec<Member>,
+    /// What the agent would tell the scheduler of the fleet.
+    news: FleetNews,
 }
 
 /// Runs the suite on a scheduler that has been prepared, and has no host and no job.
 pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, harness: &impl Harness) {
-    let mut suite = Suite { scheduler, clock, members: vec![] };
+    let mut suite = Suite { scheduler, clock, members: vec![], news: FleetNews::default() };
     let view = suite.view().await;
     assert!(view.hosts.is_empty() && view.jobs.is_empty());
     harness.submit().await;
@@ -53,6 +56,7 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, harness: &i
         .await;
     harness.kill(&lost).await;
     let lost = Member { is_deleted: true, ..lost };
+    suite.news.lost.push(terminated(&lost, clock));
     let is_requeued = |view: &View| view.hosts.values().all(|it| !it.busy) && waiting(view) > 0;
     suite.until("the eviction", Some((Verb::Evict, &lost)), is_requeued).await;
     suite.apply(Verb::Evict, &lost).await;
@@ -99,6 +103,29 @@ pub async fn scheduler(scheduler: &dyn Scheduler, clock: &dyn Clock, harness: &i
     }
 }
 
+/// The record of a member whose machine has just been terminated.
+fn terminated(member: &Member, clock: &dyn Clock) -> Node {
+    let machine = Machine {
+        id: member.id.clone(),
+        site: Site::Aws,
+        pool: member.pool.clone().expect("it was launched in a pool"),
+        launch: "lost".into(),
+        revision: None,
+        offer: Offer {
+            instance_type: "c5.xlarge".into(),
+            zone: "us-east-1a".into(),
+            capacity_type: CapacityType::OnDemand,
+            subnet: "".into(),
+        },
+        boot: Boot(clock.now()),
+        state: State::Terminating,
+        state_reason: None,
+        hostname: member.hostname.clone(),
+        address: member.address,
+    };
+    Node::new(machine, clock.now())
+}
+
 /// Counts the waiting jobs in a view.
 fn waiting(view: &View) -> u32 {
     view.jobs.iter().map(|job| job.count).sum()
@@ -122,7 +149,7 @@ impl Suite<'_> {
     }
 
     /// Waits for a view in which something holds. If a verb is given it is repeated meanwhile, as
-    /// the agent would repeat it.
+    /// the agent would repeat it, and the scheduler is given the news.
     async fn until(
         &self,
         what: &str,
@@ -132,6 +159,7 @@ impl Suite<'_> {
         let look = async || {
             if let Some((verb, member)) = verb {
                 self.apply(verb, member).await;
+                self.scheduler.tend(&self.news).await.unwrap();
             }
             holds(&self.view().await).then_some(())
         };
