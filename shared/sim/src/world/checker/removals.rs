@@ -93,7 +93,8 @@ impl World {
             history.used |= works && has_floor && has_stood;
             history.may_be_replaced |= held || has_fault || history.joined && !healthy;
             history.may_kill_jobs |= may_kill_all_jobs || is_unseen || is_out_of_time;
-            if !healthy && (history.joined || is_blank) {
+            // A host may take a job and fail between two of these updates, and never be seen to work.
+            if !healthy && (history.joined || is_busy || is_blank) {
                 // The agent may miss a short spell of health between two views, so spells of being
                 // unreachable that are close together count as one.
                 let since = history
