@@ -108,7 +108,7 @@ fn terminated(member: &Member, clock: &dyn Clock) -> Node {
     let machine = Machine {
         id: member.id.clone(),
         site: Site::Aws,
-        pool: member.pool.clone().expect("it was launched in a pool"),
+        pool: member.pool.clone().unwrap_or_else(|| "unknown".into()),
         launch: "lost".into(),
         revision: None,
         offer: Offer {
