@@ -31,7 +31,7 @@ TOOLS_FOR_oldslurm := $(TOOLS)/slurm-bookworm/version
 TEST := AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true \
 	cargo test $(ALL) --no-fail-fast -- --test-threads 4
 
-.PHONY: help demo test test-newest-slurm oracle soak planted-faults bench bench-planner bench-idle bench-replay lint up down deploy release dist build tools images zips
+.PHONY: help demo test test-newest-slurm oracle soak planted-faults bench bench-planner bench-bill bench-replay lint up down deploy release dist build tools images zips
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
@@ -68,13 +68,13 @@ bench-planner: ## Time the planner
 bench-replay: ## Time `simulate` on made-up logs of a million jobs
 	@$(PURE_BENCH) bench-replay
 
-bench-idle: ## Compare idle_timeout: auto with fixed timeouts, on the job logs in TRACES
-	@$(if $(TRACES),$(PURE_BENCH) bench-idle -- $(TRACES),echo 'SKIPPED bench-idle: name job logs in TRACES' >&2)
+bench-bill: ## Find what is paid beyond the jobs' own CPU hours, on the job logs in TRACES
+	@$(if $(TRACES),$(PURE_BENCH) bench-bill -- $(TRACES),echo 'SKIPPED bench-bill: name job logs in TRACES' >&2)
 
 bench: build tools dist $(TOOLS_FOR_slurm) $(TOOLS_FOR_ray) ## Run every benchmark, in about half an hour once built; or only CASES on the local cloud
 	@bash local-cloud/machine/packages.sh slurm gridengine
 ifndef CASES
-	@$(MAKE) -s bench-planner bench-idle bench-replay
+	@$(MAKE) -s bench-planner bench-bill bench-replay
 	@RAY_USAGE_STATS_ENABLED=0 $(TOOLS)/ray/bin/python benches/ray_planner.py
 endif
 	@folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && tar -xzf target/$(DIST).tar.gz -C "$$folder" && \

@@ -60,7 +60,9 @@ Globals:
     Runtime: provided.al2023
     Handler: bootstrap
     Architectures: [!Ref Architecture]
-    MemorySize: 256
+    # The functions need under 128 MB, but Lambda gives CPU in proportion to memory. This is 0.58 of
+    # a CPU. See docs/performance.md.
+    MemorySize: 1024
     # Don't raise this. A launch with no recorded outcome is sent again after 60 seconds, which is
     # safe only because the invocation that first sent it must have timed out by then.
     Timeout: 45
@@ -216,6 +218,9 @@ Resources:
           Properties:
             Queue: !GetAtt WakeQueue.Arn
             BatchSize: 10
+            # Runs take turns to plan, so more would only wait. Fewer could all be held up by a slow
+            # cloud.
+            ScalingConfig: {MaximumConcurrency: 4}
         EveryMinute:
           Type: Schedule
           Properties:
@@ -260,7 +265,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: [plan, spending, run, launch, node, boot_log, catalogue, checkup, stamp, history]
+                    dynamodb:LeadingKeys: [plan, spending, run, turn, launch, node, boot_log, catalogue, checkup, stamp, history]
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt WakeQueue.Arn

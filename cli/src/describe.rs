@@ -35,7 +35,7 @@ pub(crate) fn node_reason(node: &Node, report: &Report, now: Timestamp) -> Strin
             format!("retired by an operator, and `scale` has yet to act on that; {activity}")
         }
         // An ordinary working node has nothing to explain but what it is doing.
-        Status::Ready if !node.is_protected() => activity,
+        Status::Ready if !node.is_protected() && !node.cordoned => activity,
         Status::Ready | Status::Draining => format!("{reason}; {activity}"),
         Status::Leaving if seen.host.as_ref().is_some_and(|host| host.busy) => {
             format!("{reason}; {activity}")

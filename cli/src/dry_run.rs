@@ -147,6 +147,7 @@ impl NodeChange {
             (None, None) => return None,
         };
         let reason = match intent {
+            _ if plan.cordons.contains(node.id()) => Node::CORDONED.to_owned(),
             // Only `Keep` has no reason. As a change, it takes back an earlier release.
             Some(intent) => {
                 intent.reason().map_or("it is wanted again".to_owned(), |it| it.to_string())

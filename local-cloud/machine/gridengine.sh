@@ -39,9 +39,10 @@ CONF
     spooldefaults managers root
 
     start_scheduler
-    # Let the head submit jobs, and schedule them within a second or two.
+    # Let the head submit jobs, and schedule them within a second or two, on the fullest host.
     qconf -as head
-    qconf -ssconf | sed -E -e 's/^(schedule_interval) .*/\1 0:0:2/' -e 's/^(flush_(submit|finish)_sec) .*/\1 1/' >/run/object
+    qconf -ssconf | sed -E -e 's/^(schedule_interval) .*/\1 0:0:2/' -e 's/^(flush_(submit|finish)_sec) .*/\1 1/' \
+        -e 's/^(load_formula) .*/\1 slots/' >/run/object
     qconf -Msconf /run/object
     add_environment smp "\$pe_slots"
     add_environment fill "\$fill_up"

@@ -82,6 +82,7 @@ impl Rig {
     fn plan(&self, jobs: &[Job], head: Option<HeadInfo>) -> Vec<Launch> {
         let now = Timestamp::now();
         let demand = jobs.iter().map(|job| Demand {
+            time_limit: None,
             shape: job.shape.clone(),
             count: job.count,
             waiting_since: now,

@@ -75,6 +75,7 @@ fn plan_apply_and_doctor() {
         .map(|time| doctor::render(&doctor::check_agent(snapshot.heartbeat.as_deref(), &[], time)));
     let mut report = Report::clone(&snapshot.report);
     report.demand.push(headcount_core::model::Demand {
+        time_limit: None,
         shape: Work::cpus(8).shape,
         count: 3,
         waiting_since: now,

@@ -100,8 +100,8 @@ impl<'a> Replay<'a> {
         let whole_nodes = options.whole_nodes || has_one_worker;
         Ok(Self {
             now,
-            fleet: Fleet::new(config, options.boot_time),
-            queue: JobQueue::new(&trace.jobs, lines, options.boot_time, whole_nodes),
+            fleet: Fleet::new(config, &catalogues, options.boot_time),
+            queue: JobQueue::new(&trace.jobs, lines, whole_nodes),
             planner: Planner::new(config, catalogues, now),
             pacing: Pacing::new(config.agent.poll_interval, now),
             node_cpus: most_cpus.ok_or("the pool has no CPUs")?.into(),
@@ -134,8 +134,14 @@ impl<'a> Replay<'a> {
             if wind_down.is_some_and(|end| end <= now || !self.fleet.is_over_its_floors(now)) {
                 break;
             }
-            let events =
-                [next_arrival, next_end, self.next_plan(), self.fleet.next_join(), wind_down];
+            let events = [
+                next_arrival,
+                next_end,
+                self.next_plan(),
+                self.fleet.next_join(),
+                self.fleet.next_cordon(),
+                wind_down,
+            ];
             let Some(next) = events.into_iter().flatten().min() else { break };
             if has_work {
                 last_work = next;
@@ -158,11 +164,12 @@ impl<'a> Replay<'a> {
     /// Does everything that is due at this instant.
     fn settle(&mut self) {
         self.queue.finish_jobs(&mut self.fleet, self.now);
-        let any_joined = self.fleet.open_booted_nodes(self.now);
+        let any_opened =
+            self.fleet.open_booted_nodes(self.now) | self.fleet.apply_cordons(self.now);
         self.queue.start_jobs(&mut self.fleet, self.now);
         for line in 0..self.queue.lines.all.len() {
             let has_changed =
-                std::mem::take(&mut self.queue.lines.all[line].has_changed) || any_joined;
+                std::mem::take(&mut self.queue.lines.all[line].has_changed) || any_opened;
             self.pacing.note_line(line, has_changed, &self.queue, &self.fleet, self.now);
         }
         if self.next_plan() == Some(self.now) {
@@ -178,7 +185,7 @@ impl<'a> Replay<'a> {
     fn plan(&mut self) {
         let now = self.now;
         for _ in 0..MAX_PASSES {
-            self.fleet.has_news = false;
+            (self.fleet.has_news, self.fleet.may_need_cordons) = (false, false);
             let demand = self.queue.demand();
             let pass = self.planner.pass(&mut self.fleet, &demand, &self.queue.lines.all, now);
             let mut any_freed = false;

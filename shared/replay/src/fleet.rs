@@ -1,5 +1,5 @@
 //! The replay's stand-in for the cloud and the agent. It holds the nodes, and carries out each plan
-//! at once and without fail. Only a boot takes time.
+//! at once and without fail. Only a boot takes time, and the making and lifting of a cordon.
 //!
 //! Every change to a node goes through [`Fleet::update`], which keeps the totals and the indexes in
 //! step. So nothing here has to walk all the nodes, however many there are.
@@ -11,9 +11,10 @@ use std::{
 
 use headcount_core::{
     config::{Config, IdleTimeout, Pool},
-    model::{Boot, End, Intent, Launch, Machine, Membership, Node, Source, State},
-    plan::Plan,
-    units::{Dollars, Duration, NodeId, PoolId},
+    model::{Boot, Catalogue, End, Intent, Launch, Machine, Membership, Node, Source, State},
+    plan::{Plan, RightSizing},
+    table::Read,
+    units::{Amount, Dollars, Duration, NodeId, PoolId},
 };
 use jiff::Timestamp;
 
@@ -23,6 +24,10 @@ use crate::{
     room::{Number, PoolRoom},
 };
 
+/// How many of the agent's passes go by before a cordon is made or lifted: it has to see the cause,
+/// and then the plan.
+const PASSES_TO_CORDON: u32 = 2;
+
 /// The nodes.
 pub(crate) struct Fleet<'a> {
     config: &'a Config,
@@ -31,10 +36,12 @@ pub(crate) struct Fleet<'a> {
     pub(crate) pools: Vec<PoolNodes<'a>>,
     /// Every node by its number. A terminated one is dropped at once.
     members: Vec<Option<Box<Member>>>,
-    /// The nodes that are not both busy and open, which every plan must be shown.
+    /// The nodes that are not [settled](PoolNodes::is_settled), which every plan must be shown.
     pub(crate) noteworthy: BTreeSet<Number>,
     /// The booting nodes, with when each will join.
     joins: VecDeque<(Timestamp, Number)>,
+    /// The nodes whose cordons have changed, with when the agent will see to each.
+    cordons: VecDeque<(Timestamp, Number)>,
     /// When nodes reach their idle timeouts. Those that have had a job since are still in it.
     timeouts: BinaryHeap<Reverse<(Timestamp, Number)>>,
     /// When the open nodes reach their `expire_after`.
@@ -44,15 +51,20 @@ pub(crate) struct Fleet<'a> {
     pub(crate) launched: u32,
     /// Whether a node has changed in a way that the next plan may act on.
     pub(crate) has_news: bool,
+    /// Whether a job has started or ended on a large node that is not cordoned.
+    pub(crate) may_need_cordons: bool,
 }
 
 /// The nodes of one pool.
 pub(crate) struct PoolNodes<'a> {
     pub(crate) id: &'a PoolId,
     pub(crate) settings: &'a Pool,
+    right_sizing: RightSizing,
+    /// The room on its open nodes, and on the closed ones that are kept.
     pub(crate) room: PoolRoom,
-    /// How many nodes are both busy and open, by their price.
-    pub(crate) busy: BTreeMap<Dollars, u32>,
+    pub(crate) closed_room: PoolRoom,
+    /// How many nodes are both busy and kept, by their price and their CPUs.
+    pub(crate) busy: BTreeMap<(Dollars, Amount), u32>,
     pub(crate) booting: u32,
     /// How many are paid for.
     up: u32,
@@ -79,25 +91,55 @@ impl PoolNodes<'_> {
             || !schedules.is_empty()
     }
 
-    /// When a node that has been empty since this time is let go, if that is a fixed time.
-    fn timeout(&self, idle_since: Timestamp) -> Option<Timestamp> {
+    /// When an empty node is let go, if that is a fixed time.
+    fn timeout(&self, member: &Member) -> Option<Timestamp> {
         let IdleTimeout::Fixed(limit) = self.settings.idle_timeout else { return None };
-        Some(limit.end(idle_since)).filter(|time| *time < Timestamp::MAX)
+        let limit = self.right_sizing.idle_timeout(member.node.size.cpus, limit);
+        Some(limit.end(member.idle_since)).filter(|time| *time < Timestamp::MAX)
+    }
+
+    /// Whether the next plan may cordon the node.
+    fn may_cordon(&self, member: &Member) -> bool {
+        self.right_sizing.is_large(member.node.size.cpus)
+            && member.is_kept()
+            && !member.node.cordoned
+    }
+
+    /// Whether the node is busy, and only a waiting job or a cap could make a plan change it.
+    fn is_settled(&self, member: &Member) -> bool {
+        member.is_kept() && member.jobs > 0 && !member.awaits_agent() && !self.may_cordon(member)
+    }
+
+    fn room_of(&mut self, member: &Member) -> &mut PoolRoom {
+        let is_open = member.node.membership == Membership::Open;
+        if is_open { &mut self.room } else { &mut self.closed_room }
+    }
+
+    /// Whether any node is empty.
+    pub(crate) fn has_idle(&self) -> bool {
+        self.room.has_idle() || self.closed_room.has_idle()
     }
 }
 
 impl<'a> Fleet<'a> {
     /// Makes a fleet with no nodes.
-    pub(crate) fn new(config: &'a Config, boot_time: Duration) -> Self {
-        let pools = config.pools.iter().map(|(id, settings)| PoolNodes {
-            id,
-            settings,
-            room: PoolRoom::default(),
-            busy: BTreeMap::new(),
-            booting: 0,
-            up: 0,
-            jobs_started: 0,
-        });
+    pub(crate) fn new(
+        config: &'a Config,
+        catalogues: &[Read<Catalogue>],
+        boot_time: Duration,
+    ) -> Self {
+        let pools =
+            config.pools.iter().zip(catalogues).map(|((id, settings), catalogue)| PoolNodes {
+                id,
+                settings,
+                right_sizing: RightSizing::of(config, settings, &catalogue.stock),
+                room: PoolRoom::default(),
+                closed_room: PoolRoom::default(),
+                busy: BTreeMap::new(),
+                booting: 0,
+                up: 0,
+                jobs_started: 0,
+            });
         Self {
             config,
             boot_time,
@@ -105,11 +147,13 @@ impl<'a> Fleet<'a> {
             members: vec![],
             noteworthy: BTreeSet::new(),
             joins: VecDeque::new(),
+            cordons: VecDeque::new(),
             timeouts: BinaryHeap::new(),
             expiries: BTreeSet::new(),
             totals: Totals::default(),
             launched: 0,
             has_news: true,
+            may_need_cordons: false,
         }
     }
 
@@ -124,12 +168,15 @@ impl<'a> Fleet<'a> {
         change: impl FnOnce(&mut Member) -> T,
     ) -> Option<T> {
         let mut member = self.take(number)?;
-        let was = (member.jobs > 0, member.is_open());
+        let was = (member.jobs > 0, member.is_kept());
+        let free_before = member.free.cpus;
         let result = change(&mut member);
-        let (pool, is) = (&self.pools[member.pool], (member.jobs > 0, member.is_open()));
+        let (pool, is) = (&self.pools[member.pool], (member.jobs > 0, member.is_kept()));
+        self.may_need_cordons |=
+            pool.may_cordon(&member) && (is != was || member.free.cpus != free_before);
         if is != was {
             self.has_news |= pool.follows_use();
-            let timeout = pool.timeout(member.idle_since).filter(|_| is == (false, true));
+            let timeout = pool.timeout(&member).filter(|_| is == (false, true));
             self.timeouts.extend(timeout.map(|time| Reverse((time, number))));
         }
         // A node that has been released leaves the scheduler as soon as it has no job.
@@ -151,13 +198,14 @@ impl<'a> Fleet<'a> {
         self.totals.per_hour = self.totals.per_hour.zip(member.spend(), |all, own| all - own);
         pool.up -= u32::from(member.is_up());
         pool.booting -= u32::from(member.is_up() && member.node.joined_at.is_none());
-        if member.is_open() {
-            pool.room.remove(number, &member.free, (!is_busy).then_some(member.idle_since));
+        if member.is_kept() {
+            pool.room_of(&member).remove(number, &member.free, is_busy);
             self.expiries.remove(&(expiry(pool.settings, &member), number));
         }
-        if member.is_open() && is_busy {
-            pool.busy.entry(member.price()).and_modify(|count| *count -= 1);
-        } else {
+        if member.is_kept() && is_busy {
+            pool.busy.entry(member.kind()).and_modify(|count| *count -= 1);
+        }
+        if !pool.is_settled(&member) {
             self.noteworthy.remove(&number);
         }
         Some(member)
@@ -172,14 +220,15 @@ impl<'a> Fleet<'a> {
         self.totals.per_hour = self.totals.per_hour.zip(member.spend(), |all, own| all + own);
         pool.up += u32::from(member.is_up());
         pool.booting += u32::from(member.is_up() && member.node.joined_at.is_none());
-        if member.is_open() {
-            pool.room.insert(number, &member.free, (!is_busy).then_some(member.idle_since));
+        if member.is_kept() {
+            pool.room_of(&member).insert(number, &member.free, is_busy);
             let expiry = Some(expiry(pool.settings, &member)).filter(|it| *it < Timestamp::MAX);
             self.expiries.extend(expiry.map(|time| (time, number)));
         }
-        if member.is_open() && is_busy {
-            *pool.busy.entry(member.price()).or_default() += 1;
-        } else {
+        if member.is_kept() && is_busy {
+            *pool.busy.entry(member.kind()).or_default() += 1;
+        }
+        if !pool.is_settled(&member) {
             self.noteworthy.insert(number);
         }
         self.members[number as usize] = Some(member);
@@ -206,13 +255,30 @@ impl<'a> Fleet<'a> {
         any
     }
 
+    /// When the agent next makes or lifts a cordon.
+    pub(crate) fn next_cordon(&self) -> Option<Timestamp> {
+        self.cordons.front().map(|(time, _)| *time)
+    }
+
+    /// Closes and opens the hosts whose time has come, and returns whether any was opened.
+    pub(crate) fn apply_cordons(&mut self, now: Timestamp) -> bool {
+        let mut any_opened = false;
+        while let Some((_, number)) = self.cordons.pop_front_if(|(time, _)| *time <= now) {
+            self.update(number, |member| match (member.awaits_agent(), member.node.cordoned) {
+                (true, true) => member.edit().membership = Membership::Closed,
+                (true, false) => (member.edit().membership, any_opened) = (Membership::Open, true),
+                (false, _) => {}
+            });
+        }
+        any_opened
+    }
+
     /// When a node reaches its idle timeout, of those that no plan has seen to.
     pub(crate) fn next_timeout(&mut self) -> Option<Timestamp> {
         loop {
             let &Reverse((time, number)) = self.timeouts.peek()?;
-            let is_due_then = |it: &Member| {
-                it.jobs == 0 && self.pools[it.pool].timeout(it.idle_since) == Some(time)
-            };
+            let is_due_then =
+                |it: &Member| it.jobs == 0 && self.pools[it.pool].timeout(it) == Some(time);
             if self.member(number).is_some_and(is_due_then) {
                 return Some(time);
             }
@@ -252,7 +318,14 @@ impl<'a> Fleet<'a> {
     /// Changes, ends and launches nodes as a plan says.
     pub(crate) fn carry_out(&mut self, plan: &Plan, now: Timestamp) {
         for (id, intent) in &plan.intents {
-            self.update(number_of(id), |member| member.edit().intent = *intent);
+            let number = number_of(id);
+            let awaits_agent = self.update(number, |member| {
+                let node = member.edit();
+                (node.intent, node.cordoned) = (*intent, plan.cordons.contains(id));
+                member.awaits_agent()
+            });
+            let due = now + self.config.agent.poll_interval * PASSES_TO_CORDON;
+            self.cordons.extend((awaits_agent == Some(true)).then_some((due, number)));
         }
         for (id, how) in &plan.ends {
             let number = number_of(id);

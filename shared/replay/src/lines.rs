@@ -1,7 +1,7 @@
 //! Sends each job of a log to a line. It takes the cluster file and its catalogues, and gives each
 //! queue that a pool serves two lines: one for jobs that need GPUs, and one for the rest.
 //!
-//! Jobs start in order within a line, and no line holds up another.
+//! The jobs of a line are tried in order of arrival.
 
 use std::collections::{BTreeSet, HashMap};
 

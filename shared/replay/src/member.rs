@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use headcount_core::{
-    model::{Host, HostState, Intent, Membership, Node, Shape, Sighting},
+    model::{Host, HostState, Intent, JobEnd, Membership, Node, Shape, Sighting},
     table::Read,
-    units::{Dollars, Duration, Resources},
+    units::{Amount, Dollars, Duration, Resources},
 };
 use jiff::Timestamp;
 
@@ -19,6 +19,8 @@ pub(crate) struct Member {
     /// How many jobs are running on it.
     pub(crate) jobs: u32,
     pub(crate) free: Resources,
+    /// When each of its jobs reaches its time limit.
+    ends: Vec<Option<JobEnd>>,
     /// When it joined or a job on it last ended.
     pub(crate) idle_since: Timestamp,
     /// The sum of its jobs' shares of it.
@@ -31,6 +33,7 @@ pub(crate) struct Member {
 /// What one job has of one node.
 pub(crate) struct Tenancy {
     taken: Resources,
+    end: Option<JobEnd>,
     share: f64,
     /// The node's `full_price_so_far` when the job started.
     price_before: f64,
@@ -45,6 +48,7 @@ impl Member {
             pool,
             jobs: 0,
             free: usable,
+            ends: vec![],
             idle_since: now,
             shares: 0.0,
             full_price_so_far: (0.0, now),
@@ -60,14 +64,29 @@ impl Member {
         self.node.machine.state.is_alive()
     }
 
-    /// Whether jobs may start on it.
-    pub(crate) fn is_open(&self) -> bool {
-        (self.node.membership, self.node.intent) == (Membership::Open, Intent::Keep)
+    /// Whether it has joined and is to stay.
+    pub(crate) fn is_kept(&self) -> bool {
+        self.node.intent == Intent::Keep && self.has_host()
+    }
+
+    /// Whether the scheduler lists it.
+    pub(crate) fn has_host(&self) -> bool {
+        matches!(self.node.membership, Membership::Open | Membership::Closed)
+    }
+
+    /// Whether the agent has yet to carry out a cordon, or to lift one.
+    pub(crate) fn awaits_agent(&self) -> bool {
+        self.is_kept() && self.node.cordoned != (self.node.membership == Membership::Closed)
     }
 
     /// What an hour of the machine costs.
     pub(crate) fn price(&self) -> Dollars {
         self.node.price_per_hour.unwrap_or_default()
+    }
+
+    /// Its price and its CPUs, which are all that a plan needs to know of a node that it only counts.
+    pub(crate) fn kind(&self) -> (Dollars, Amount) {
+        (self.price(), self.node.size.cpus)
     }
 
     /// Where that price goes at present.
@@ -88,7 +107,11 @@ impl Member {
     /// Describes the host as the agent would report it.
     pub(crate) fn sighting(&self) -> Sighting {
         let busy = self.jobs > 0;
-        let host = Host::new(HostState::Open, busy, true, self.free.clone());
+        let is_closed = self.node.membership == Membership::Closed;
+        let state = if is_closed { HostState::Closed } else { HostState::Open };
+        let last_end =
+            self.ends.iter().copied().max().flatten().filter(|_| !self.ends.contains(&None));
+        let host = Host { last_end, ..Host::new(state, busy, true, self.free.clone()) };
         let idle_since = (!busy).then_some(self.idle_since);
         Sighting { host: Some(host), idle_since, ..Sighting::default() }
     }
@@ -100,6 +123,7 @@ impl Member {
         shape: &Shape,
         ranks: u32,
         used: &Resources,
+        end: Option<JobEnd>,
         now: Timestamp,
     ) -> Tenancy {
         let (share, price_before) =
@@ -107,13 +131,17 @@ impl Member {
         let taken = if shape.exclusive { self.free.clone() } else { shape.each.times(ranks) };
         self.free.take(&taken, 1);
         (self.jobs, self.shares) = (self.jobs + 1, self.shares + share);
-        Tenancy { taken, share, price_before }
+        self.ends.push(end);
+        Tenancy { taken, end, share, price_before }
     }
 
     /// Gives back what a job had taken, and returns the dollars that it pays.
     pub(crate) fn finish_job(&mut self, tenancy: &Tenancy, now: Timestamp) -> f64 {
         let paid = tenancy.share * (self.full_price(now) - tenancy.price_before);
         self.free.add(&tenancy.taken);
+        if let Some(at) = self.ends.iter().position(|end| *end == tenancy.end) {
+            self.ends.swap_remove(at);
+        }
         (self.jobs, self.idle_since) = (self.jobs - 1, now);
         self.shares = if self.jobs == 0 { 0.0 } else { self.shares - tenancy.share };
         paid

@@ -8,7 +8,12 @@
 use headcount_core::units::Duration;
 use jiff::Timestamp;
 
-use crate::{fleet::Fleet, lines::Line, planner::Planner, queue::JobQueue};
+use crate::{
+    fleet::{Fleet, PoolNodes},
+    lines::Line,
+    planner::Planner,
+    queue::JobQueue,
+};
 
 /// The shortest and the longest pause between plans for a line that a cap holds back. A plan can
 /// seldom help it, and must be shown every node. Between these, the pause is 2% of the longest
@@ -57,7 +62,7 @@ impl Pacing {
         let Some(oldest) = queue.oldest_in(index) else { return };
         let due = match queue.lines.all[index].is_held_back {
             // A plan may end the empty nodes, to make room under the cap.
-            true if fleet.pools.iter().any(|pool| pool.room.has_idle()) => now,
+            true if fleet.pools.iter().any(PoolNodes::has_idle) => now,
             _ if !has_changed => return,
             true => {
                 let [shortest, longest] = HELD_BACK_PAUSES;
@@ -90,8 +95,10 @@ impl Pacing {
         let is_stuck =
             |line: &Line| line.waiting > 0 && (line.is_held_back || fleet.next_join().is_none());
         let needs_deadline = fleet.depends_on_time(now) || queue.lines.all.iter().any(is_stuck);
+        // No node is cordoned while a cap holds jobs back.
+        let is_held_back = queue.lines.all.iter().any(|it| it.is_held_back && it.waiting > 0);
         let for_nodes = [
-            fleet.has_news.then_some(now),
+            (fleet.has_news || fleet.may_need_cordons && !is_held_back).then_some(now),
             planner.deadline().filter(|time| needs_deadline && *time > self.planned_at),
             fleet.next_timeout(),
             fleet.next_expiry(self.planned_at),

@@ -10,8 +10,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use headcount_core::{
     config::Config,
     model::{
-        self, Applied, Catalogue, Demand, Heartbeat, Membership, Need, PlanState, Report, Shape,
-        Spending, Wait,
+        self, Applied, Catalogue, Demand, Heartbeat, Need, PlanState, Report, Shape, Spending, Wait,
     },
     plan::{FullNodes, Plan, Snapshot, plan},
     table::Read,
@@ -142,18 +141,19 @@ impl Planner {
     ) -> Option<Plan> {
         let members: Vec<_> = shown.iter().filter_map(|number| fleet.member(*number)).collect();
         let mut busy: Vec<_> = fleet.pools.iter().map(|pool| pool.busy.clone()).collect();
-        for member in members.iter().filter(|it| it.is_open() && it.jobs > 0) {
-            busy[member.pool].entry(member.price()).and_modify(|count| *count -= 1);
+        for member in members.iter().filter(|it| it.is_kept() && it.jobs > 0) {
+            busy[member.pool].entry(member.kind()).and_modify(|count| *count -= 1);
         }
         let full = fleet.pools.iter().zip(busy).flat_map(|(pool, counts)| {
             let counts = counts.into_iter().filter(|(_, count)| *count > 0);
-            counts.map(|(price_per_hour, count)| FullNodes {
+            counts.map(|((price_per_hour, cpus), count)| FullNodes {
+                cpus,
                 pool: pool.id.clone(),
                 count,
                 price_per_hour,
             })
         });
-        let joined = members.iter().filter(|it| it.node.membership == Membership::Open);
+        let joined = members.iter().filter(|it| it.has_host());
         let report = Report {
             hosts: joined.map(|it| (it.node.id().clone(), it.sighting())).collect(),
             demand: demand.iter().map(|(_, it)| it.clone()).collect(),
@@ -179,18 +179,20 @@ fn is_capped(state: &PlanState) -> bool {
 
 fn all_nodes(fleet: &Fleet<'_>) -> BTreeSet<Number> {
     let nothing = Resources::default();
-    let busy = fleet.pools.iter().flat_map(|pool| pool.room.busy_with(&nothing));
-    busy.map(|(number, _)| number).chain(fleet.noteworthy.iter().copied()).collect()
+    let rooms = fleet.pools.iter().flat_map(|pool| [&pool.room, &pool.closed_room]);
+    let busy = rooms.flat_map(|room| room.busy_with(&nothing));
+    busy.chain(fleet.noteworthy.iter().copied()).collect()
 }
 
 /// The nodes that a plan can't do without. Each waiting rank takes room on one node at most, so a
-/// shape has no use for more nodes than there are ranks.
+/// shape has no use for more open nodes than there are ranks. It may turn any cordoned one down.
 fn nodes_of_use(fleet: &Fleet<'_>, demand: &[(usize, Demand)], lines: &[Line]) -> BTreeSet<Number> {
     let ranks = demand.iter().map(|(_, it)| it.count as usize * it.shape.ranks as usize).sum();
     let with_room =
         demand.iter().filter(|(_, it)| !it.shape.exclusive).flat_map(|(line, demand)| {
-            let pools = lines[*line].pools.iter().map(|pool| &fleet.pools[*pool].room);
-            pools.flat_map(|room| room.busy_with(&demand.shape.each)).take(ranks)
+            let pools = || lines[*line].pools.iter().map(|pool| &fleet.pools[*pool]);
+            let open = pools().flat_map(|pool| pool.room.busy_with(&demand.shape.each)).take(ranks);
+            open.chain(pools().flat_map(|pool| pool.closed_room.busy_with(&demand.shape.each)))
         });
-    with_room.map(|(number, _)| number).chain(fleet.noteworthy.iter().copied()).collect()
+    with_room.chain(fleet.noteworthy.iter().copied()).collect()
 }

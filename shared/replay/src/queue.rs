@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use headcount_core::{
-    model::{Demand, Shape},
+    model::{Demand, JobEnd, Shape},
     units::{Duration, Resources, count},
 };
 use jiff::Timestamp;
@@ -33,12 +33,11 @@ type JobIndex = usize;
 /// The jobs that have arrived and not yet ended.
 pub(crate) struct JobQueue<'a> {
     log: &'a [Entry],
-    boot_time: Duration,
     whole_nodes: bool,
     pub(crate) lines: Lines<'a>,
     groups: Vec<Group>,
-    /// Finds a group by its line, its jobs' needs and their short time limit.
-    group_of: HashMap<(usize, Needs, Option<u64>), usize>,
+    /// Finds a group by its line and its jobs' needs.
+    group_of: HashMap<(usize, Needs), usize>,
     /// For each line, the first job of each group that has any, with that group.
     heads: Vec<BTreeSet<(JobIndex, usize)>>,
     /// Keyed by when each job ends.
@@ -61,8 +60,8 @@ struct Group {
     shape: Shape,
     /// What each rank uses.
     used: Resources,
-    /// Their time limit, if it is so short that they could run while a node boots.
-    short_limit: Option<Duration>,
+    /// The longest time limit since none of them waited, if each had one.
+    time_limit: Option<Duration>,
     waiting: VecDeque<JobIndex>,
     /// Set once the planner has found that no pool could ever run them.
     is_impossible: bool,
@@ -81,15 +80,9 @@ struct Place {
 const IMPOSSIBLE: &str = "fit no pool";
 
 impl<'a> JobQueue<'a> {
-    pub(crate) fn new(
-        log: &'a [Entry],
-        lines: Lines<'a>,
-        boot_time: Duration,
-        whole_nodes: bool,
-    ) -> Self {
+    pub(crate) fn new(log: &'a [Entry], lines: Lines<'a>, whole_nodes: bool) -> Self {
         Self {
             log,
-            boot_time,
             whole_nodes,
             heads: vec![BTreeSet::new(); lines.all.len()],
             lines,
@@ -111,9 +104,7 @@ impl<'a> JobQueue<'a> {
         }
         let job = &self.log[index];
         let (line, needs) = (self.lines.assign(job), Needs::of(job));
-        let short_limit = job.time_limit.filter(|limit| *limit <= self.boot_time);
-        let key = (line, needs, short_limit.map(Duration::as_millis));
-        let at = *self.group_of.entry(key).or_insert_with(|| {
+        let at = *self.group_of.entry((line, needs)).or_insert_with(|| {
             let own = &self.lines.all[line];
             let shape = needs.shape(&own.queues, &own.sizes, self.whole_nodes);
             let (used, waiting) = (needs.used_by_one_of(shape.ranks), VecDeque::new());
@@ -121,7 +112,7 @@ impl<'a> JobQueue<'a> {
                 line,
                 shape,
                 used,
-                short_limit,
+                time_limit: None,
                 waiting,
                 is_impossible: false,
             });
@@ -132,6 +123,8 @@ impl<'a> JobQueue<'a> {
             return self.dropped.entry(IMPOSSIBLE).or_default().push(index);
         }
         self.heads[line].extend(group.waiting.is_empty().then_some((index, at)));
+        let longest = group.time_limit.zip(job.time_limit).map(|(old, new)| old.max(new));
+        group.time_limit = if group.waiting.is_empty() { job.time_limit } else { longest };
         group.waiting.push_back(index);
         self.lines.all[line].waiting += 1;
         self.lines.all[line].has_changed = true;
@@ -161,7 +154,7 @@ impl<'a> JobQueue<'a> {
         loop {
             let mut first = None;
             places.retain_mut(|place| {
-                let Some(picks) = self.advance(place, fleet, now) else { return false };
+                let Some(picks) = self.advance(place, fleet) else { return false };
                 if first.as_ref().is_none_or(|(head, _)| place.from < *head) {
                     first = Some((place.from, picks));
                 }
@@ -175,26 +168,11 @@ impl<'a> JobQueue<'a> {
     /// Moves on to the next job of a line that may start now, and returns the room that it would
     /// get.
     ///
-    /// Once a job doesn't fit, a later one would take the nodes that were launched for it. So that
-    /// may pass only if its time limit ends before the next node joins, as with Slurm's backfill,
-    /// or if a cap keeps more nodes from coming.
-    fn advance(
-        &self,
-        place: &mut Place,
-        fleet: &Fleet<'_>,
-        now: Timestamp,
-    ) -> Option<Vec<(Number, u32)>> {
-        let line = &self.lines.all[place.line];
-        let pools = line.pools.iter().map(|pool| &fleet.pools[*pool]);
-        let is_booting = pools.clone().any(|pool| pool.booting > 0);
-        let until_join =
-            fleet.next_join().filter(|_| is_booting).map(|it| Duration::between(now, it));
+    /// A job that doesn't fit holds up no other, as on Grid Engine and under Slurm's backfill.
+    fn advance(&self, place: &mut Place, fleet: &Fleet<'_>) -> Option<Vec<(Number, u32)>> {
+        let rooms = self.lines.all[place.line].pools.iter().map(|pool| &fleet.pools[*pool].room);
         self.heads[place.line].range(place.from..).take(DEPTH - place.passed).find_map(|&head| {
-            let Group { shape, short_limit, .. } = &self.groups[head.1];
-            let is_short = short_limit.is_some_and(|limit| Some(limit) <= until_join);
-            let may_start = place.passed == 0 || is_short || line.is_held_back && !is_booting;
-            let picks =
-                may_start.then(|| room::find(pools.clone().map(|it| &it.room), shape)).flatten();
+            let picks = room::find(rooms.clone(), &self.groups[head.1].shape);
             (place.from, place.passed) = (head, place.passed + usize::from(picks.is_none()));
             picks
         })
@@ -217,10 +195,11 @@ impl<'a> JobQueue<'a> {
         if let Some(pool) = picks.first().and_then(|(node, _)| Some(fleet.member(*node)?.pool)) {
             fleet.pools[pool].jobs_started += 1;
         }
-        let tenancies = picks.into_iter().filter_map(|(node, ranks)| {
-            Some((node, fleet.update(node, |on| on.start_job(shape, ranks, used, now))?))
-        });
         let job = &self.log[index];
+        let end = job.time_limit.map(|limit| JobEnd::after(now, limit));
+        let tenancies = picks.into_iter().filter_map(|(node, ranks)| {
+            Some((node, fleet.update(node, |on| on.start_job(shape, ranks, used, end, now))?))
+        });
         self.running.insert((now + job.lasts, index), tenancies.collect());
         self.waits.push(now.duration_since(job.arrives).as_secs_f64());
         self.moved_at = now;
@@ -236,18 +215,15 @@ impl<'a> JobQueue<'a> {
         heads.sort_unstable();
         let (mut demand, mut places) = (Vec::<(_, Demand)>::new(), HashMap::new());
         for &(index, at) in heads {
-            let Group { line, shape, waiting, .. } = &self.groups[at];
+            let Group { line, shape, waiting, time_limit, .. } = &self.groups[at];
             let place = *places.entry(shape).or_insert_with(|| {
                 // The planner gives up on a shape that waits long beside free room. A job that is
                 // only behind others in a moving line must not look like that.
                 let waiting_since = self.log[index].arrives.max(self.moved_at);
-                demand.push((
-                    *line,
-                    Demand { shape: shape.clone(), count: 0, waiting_since, jobs: vec![] },
-                ));
+                demand.push((*line, Demand::new(shape.clone(), 0, waiting_since)));
                 demand.len() - 1
             });
-            demand[place].1.count += count(waiting.len());
+            demand[place].1.add(count(waiting.len()), *time_limit);
         }
         demand
     }

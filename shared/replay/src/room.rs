@@ -1,17 +1,12 @@
 //! An index of the free room on the open nodes. It takes what a job needs, and finds nodes for it
 //! without looking at those that are too full.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    iter,
-};
+use std::{cmp::Reverse, collections::BTreeSet, iter};
 
 use headcount_core::{
     model::{Shape, Spread},
     units::{Amount, Resources},
 };
-use jiff::Timestamp;
 
 /// A node's place in the order of launch.
 pub(crate) type Number = u32;
@@ -27,69 +22,63 @@ fn holds(free: Amounts, each: Amounts) -> u32 {
     iter::zip(free, each).map(|(free, each)| free.holds(each)).fold(u32::MAX, u32::min)
 }
 
-/// The room in one pool.
+/// The room on some of one pool's nodes.
 #[derive(Default)]
 pub(crate) struct PoolRoom {
     /// The nodes that have jobs, the fullest first.
     busy: BTreeSet<(Amounts, Number)>,
-    /// The empty nodes by size, each with the most recently used first.
-    idle: BTreeMap<Amounts, BTreeSet<(Reverse<Timestamp>, Number)>>,
+    /// The empty nodes, the smallest first.
+    idle: BTreeSet<(Amounts, Number)>,
     /// The free CPUs of all of them, which rule out most jobs at once when the pool is full.
     free_cpus: Amount,
 }
 
 impl PoolRoom {
-    /// Adds a node, which is empty if it has an `idle_since`.
-    pub(crate) fn insert(&mut self, node: Number, free: &Resources, idle_since: Option<Timestamp>) {
+    pub(crate) fn insert(&mut self, node: Number, free: &Resources, is_busy: bool) {
         self.free_cpus = self.free_cpus.plus(free.cpus);
-        match idle_since {
-            Some(since) => {
-                self.idle.entry(amounts(free)).or_default().insert((Reverse(since), node))
-            }
-            None => self.busy.insert((amounts(free), node)),
-        };
+        if is_busy { &mut self.busy } else { &mut self.idle }.insert((amounts(free), node));
     }
 
     /// Takes out a node that was added with these same figures.
-    pub(crate) fn remove(&mut self, node: Number, free: &Resources, idle_since: Option<Timestamp>) {
+    pub(crate) fn remove(&mut self, node: Number, free: &Resources, is_busy: bool) {
         self.free_cpus = self.free_cpus.minus(free.cpus);
-        match idle_since {
-            Some(since) => {
-                self.idle.entry(amounts(free)).or_default().remove(&(Reverse(since), node))
-            }
-            None => self.busy.remove(&(amounts(free), node)),
-        };
+        if is_busy { &mut self.busy } else { &mut self.idle }.remove(&(amounts(free), node));
     }
 
     /// Whether any node is empty.
     pub(crate) fn has_idle(&self) -> bool {
-        self.idle.values().any(|nodes| !nodes.is_empty())
+        !self.idle.is_empty()
     }
 
-    /// The busy nodes that hold `each`, the fullest first, with how many times they do.
-    pub(crate) fn busy_with(&self, each: &Resources) -> impl Iterator<Item = (Number, u32)> {
-        let each @ [_, cpus, memory] = amounts(each);
-        let mut from = (each, 0);
-        iter::from_fn(move || {
-            loop {
-                let &(free, node) = self.busy.range(from..).next()?;
-                match holds(free, each) {
-                    // No other node before this point in the order has enough either.
-                    0 => from = ([free[0], free[1].max(cpus), memory], 0),
-                    times => {
-                        from = (free, node + 1);
-                        return Some((node, times));
-                    }
-                }
-            }
-        })
+    /// The busy nodes that hold `each`, the fullest first.
+    pub(crate) fn busy_with(&self, each: &Resources) -> impl Iterator<Item = Number> {
+        holding(&self.busy, amounts(each)).map(|(_, node)| node)
     }
+}
+
+/// Those of the nodes that hold `each`, in their order.
+fn holding(
+    nodes: &BTreeSet<(Amounts, Number)>,
+    each: Amounts,
+) -> impl Iterator<Item = (Amounts, Number)> {
+    let ([_, cpus, memory], mut from) = (each, (each, 0));
+    iter::from_fn(move || {
+        loop {
+            let &(free, node) = nodes.range(from..).next()?;
+            if holds(free, each) > 0 {
+                from = (free, node + 1);
+                return Some((free, node));
+            }
+            // No other node before this point in the order has enough either.
+            from = ([free[0], free[1].max(cpus), memory], 0);
+        }
+    })
 }
 
 /// Finds nodes for all of a job's ranks, with how many go on each, or returns `None`.
 ///
-/// Busy nodes come first, and then the empty ones that were used most recently. That leaves the
-/// others empty for long enough to time out.
+/// The nodes with the least free room come first, as on Slurm, and on Grid Engine with `load_formula
+/// slots`. If that takes more hosts than the job allows, it gets those with the most.
 pub(crate) fn find<'a>(
     pools: impl Iterator<Item = &'a PoolRoom> + Clone,
     shape: &Shape,
@@ -98,37 +87,33 @@ pub(crate) fn find<'a>(
     if free_cpus < shape.each.cpus.times(shape.ranks) {
         return None;
     }
+    let each = amounts(&shape.each);
     let most = if shape.spread == Spread::Distinct { 1 } else { shape.ranks };
-    let (mut left, mut picks) = (shape.ranks, vec![]);
-    let busy = pools.clone().filter(|_| !shape.exclusive).flat_map(|it| it.busy_with(&shape.each));
-    for (node, times) in busy {
-        let ranks = times.min(most).min(left);
-        picks.push((node, ranks));
-        left -= ranks;
-        if left == 0 {
-            return Some(picks);
-        }
-    }
-
-    let sizes = pools.flat_map(|pool| &pool.idle);
-    let sizes = sizes.map(|(size, nodes)| (holds(*size, amounts(&shape.each)).min(most), nodes));
-    let sizes = sizes.filter(|(times, _)| *times > 0);
-    if sizes.clone().map(|(times, nodes)| times as usize * nodes.len()).sum::<usize>()
-        < left as usize
-    {
-        return None;
-    }
-    let enough = |(times, nodes): (u32, &'a BTreeSet<_>)| {
-        nodes.iter().take(left.div_ceil(times) as usize).map(move |key| (*key, times))
+    let max_hosts = shape.placement.max_hosts.unwrap_or(shape.ranks) as usize;
+    let lists =
+        pools.flat_map(|it| [&it.idle].into_iter().chain((!shape.exclusive).then_some(&it.busy)));
+    let take = |nodes: &[(Amounts, Number)]| {
+        let mut left = shape.ranks;
+        let picks = nodes.iter().take(max_hosts).map_while(|&(free, node)| {
+            let ranks = Some(holds(free, each).min(most).min(left)).filter(|ranks| *ranks > 0)?;
+            left -= ranks;
+            Some((node, ranks))
+        });
+        Some(picks.collect()).filter(|_| left == 0)
     };
-    let mut idle: Vec<((_, Number), _)> = sizes.flat_map(enough).collect();
-    idle.sort_unstable();
-    picks.extend(idle.into_iter().map_while(|((_, node), times)| {
-        let ranks = Some(times.min(left)).filter(|ranks| *ranks > 0)?;
-        left -= ranks;
-        Some((node, ranks))
-    }));
-    Some(picks)
+
+    let mut nodes: Vec<_> =
+        lists.clone().flat_map(|it| holding(it, each).take(max_hosts)).collect();
+    nodes.sort_unstable();
+    take(&nodes).or_else(|| {
+        shape.placement.max_hosts?;
+        let roomiest = |list: &'a BTreeSet<(Amounts, Number)>| {
+            list.range((each, 0)..).rev().filter(|(free, _)| holds(*free, each) > 0).take(max_hosts)
+        };
+        let mut nodes: Vec<_> = lists.flat_map(roomiest).copied().collect();
+        nodes.sort_unstable_by_key(|&(free, node)| (Reverse(holds(free, each)), node));
+        take(&nodes)
+    })
 }
 
 #[cfg(test)]
@@ -142,11 +127,11 @@ mod tests {
         let nodes: Vec<_> = (0..200).map(|node| (node, any())).collect();
         let mut room = PoolRoom::default();
         for (node, free) in &nodes {
-            room.insert(*node, free, None);
+            room.insert(*node, free, true);
         }
         for each in iter::repeat_with(any).take(200) {
-            let scanned = nodes.iter().map(|(node, free)| (*node, free.holds(&each)));
-            let scanned: BTreeSet<_> = scanned.filter(|(_, times)| *times > 0).collect();
+            let scanned = nodes.iter().filter(|(_, free)| free.holds(&each) > 0);
+            let scanned: BTreeSet<_> = scanned.map(|(node, _)| *node).collect();
             assert_eq!(room.busy_with(&each).collect::<BTreeSet<_>>(), scanned, "{each}");
         }
     }

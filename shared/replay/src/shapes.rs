@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use headcount_core::{
-    model::{Shape, Spread},
+    model::{Placement, Shape, Spread},
     units::{Amount, Resources},
 };
 
@@ -35,7 +35,7 @@ impl Needs {
     /// A job keeps the number of nodes that it had. If that is more than one and the machines are
     /// too small, it takes more. If the log gives none, a job that fits one machine stays on one,
     /// and a larger one takes as few whole nodes as it can or, if nodes are shared, CPUs wherever
-    /// they are free.
+    /// they are free, on up to twice as many nodes.
     pub(crate) fn shape(
         self,
         queues: &BTreeSet<String>,
@@ -54,7 +54,9 @@ impl Needs {
         } else if exclusive || self.nodes.is_some() || self.gpus > 0 {
             Shape { ranks: nodes, spread: Spread::Distinct, ..shape(self.on_each_of(nodes)) }
         } else {
-            Shape { ranks: self.cpus, ..shape(self.on_each_of(self.cpus)) }
+            let placement =
+                Placement { max_hosts: Some(nodes.saturating_mul(2)), ..Placement::default() };
+            Shape { ranks: self.cpus, placement, ..shape(self.on_each_of(self.cpus)) }
         }
     }
 

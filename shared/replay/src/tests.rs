@@ -130,16 +130,28 @@ fn a_job_goes_to_its_queues_pools_or_else_to_the_first() {
 }
 
 #[test]
-fn a_short_time_limit_lets_a_job_pass_one_that_waits_for_a_boot() {
-    let total_wait = |limit| {
-        let rows = [
-            "0|01:00:00|cpu=4|||",
-            "600|01:00:00|cpu=8|||",
-            &format!("610|00:00:30|cpu=1|||{limit}"),
-        ];
-        format!("{:.0}", replay(CPU, &log(rows)).mean_wait_seconds * 3.0)
+fn a_job_that_fits_passes_one_that_waits_for_a_boot() {
+    let rows = ["0|01:00:00|cpu=4|||", "600|01:00:00|cpu=8|||", "610|00:00:30|cpu=1|||"];
+    assert_eq!(format!("{:.0}", replay(CPU, &log(rows)).mean_wait_seconds * 3.0), "240");
+}
+
+#[test]
+fn a_wide_job_is_not_scattered_over_more_than_twice_the_fewest_nodes() {
+    // Twelve nodes have one CPU free each, and two empty ones would hold the last job.
+    let rows = ["0|09:00:00|cpu=7|||"; 12].into_iter().chain(["600|01:00:00|cpu=12|||"]);
+    assert_eq!(replay(CPU, &log(rows)).peak_nodes, 14);
+}
+
+#[test]
+fn a_time_limit_lets_a_small_job_share_a_large_node() {
+    let pools = "cpu: {queues: [batch], aws: {instance_types: [c5.large, c5.4xlarge]}}";
+    let figures = |limit| {
+        let rows = ["0|01:00:00|cpu=9|||02:00:00", &format!("600|00:30:00|cpu=1|||{limit}")];
+        let results = replay(pools, &log(rows));
+        format!("{} {:.0}", results.launches, results.mean_wait_seconds * 2.0)
     };
-    assert_eq!([total_wait("00:01:00"), total_wait("01:00:00")], ["240", "350"]);
+    // To open the node takes two passes of the agent.
+    assert_eq!([figures("01:00:00"), figures("23:00:00")], ["1 124", "2 240"]);
 }
 
 #[test]

@@ -74,10 +74,8 @@ pools: {{{}}}",
         (id(number).into(), Sighting { host: Some(host), idle_since, ..Sighting::default() })
     });
     let demand = demand.into_iter().zip(0..).map(|((each, count), line)| Demand {
-        shape: Shape::of(each),
-        count,
-        waiting_since: NOW,
         jobs: (0..count.min(10)).map(|job| (line * count + job).to_string()).collect(),
+        ..Demand::new(Shape::of(each), count, NOW)
     });
     let report = Report { hosts: hosts.collect(), demand: demand.collect(), ..Report::default() };
     Snapshot {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use headcount_core::{
     config::Config,
-    model::{Demand, Launch, Node, Report, Source, Spread},
+    model::{Demand, Launch, Node, Report, Source, Spread, State},
     plan::{Plan, Snapshot, plan},
     table::Read,
     units::{Dollars, Duration, PoolId, count},
@@ -66,6 +66,7 @@ pools:
             for shape in (0..rng.u8(..5)).map(|_| work(rng).shape).collect::<Vec<_>>() {
                 if report.demand.iter().all(|demand| demand.shape != shape) {
                     report.demand.push(Demand {
+                        time_limit: None,
                         shape,
                         count: rng.u32(1..20),
                         waiting_since: now,
@@ -88,6 +89,7 @@ fn applied(mut snapshot: Snapshot, plan: Plan) -> Snapshot {
         if let Some(&intent) = plan.intents.get(node.id()) {
             *node = Read::unstored(Node {
                 intent,
+                cordoned: plan.cordons.contains(node.id()),
                 intent_generation: plan.ledger.generation,
                 ..Node::clone(node)
             });
@@ -103,7 +105,6 @@ fn a_plan_never_goes_over_a_cap_and_once_applied_plans_nothing_more() {
     let mut launching = 0;
     for (seed, snapshot, now) in cases() {
         let Some(first) = plan(&snapshot, now) else { continue };
-        launching += u32::from(!first.launches.is_empty());
 
         let config = &snapshot.applied.config;
         let nodes = || snapshot.nodes.iter().filter(|node| node.is_counted());
@@ -127,6 +128,15 @@ fn a_plan_never_goes_over_a_cap_and_once_applied_plans_nothing_more() {
         let cost: Dollars = nodes().filter_map(|node| node.price_per_hour).chain(new).sum();
         assert!(Some(cost) <= config.max_cost_per_hour, "seed {seed}");
 
+        // A node that is claimed while its stop may be in flight is started later. The machines that
+        // are launched now then come before it, and may leave room for one more job.
+        let is_put_off = |node: &Read<Node>| {
+            node.machine.state == State::Stopped && first.ledger.endings.contains_key(node.id())
+        };
+        if snapshot.nodes.iter().any(is_put_off) {
+            continue;
+        }
+        launching += u32::from(!first.launches.is_empty());
         let second = plan(&applied(snapshot.clone(), first), now).unwrap_or_default();
 
         assert!(

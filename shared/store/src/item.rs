@@ -27,6 +27,8 @@ const MAX_PLAIN_BYTES: usize = 32 * 1024;
 /// The same for a launch, which holds a whole boot script. One commit has up to 49 of those, and
 /// what they take of a transaction's 4 MB is lost to the plan.
 const MAX_PLAIN_LAUNCH_BYTES: usize = 16 * 1024;
+/// The same for the report, which is written far more often than any other item.
+const MAX_PLAIN_REPORT_BYTES: usize = 2 * 1024;
 /// DynamoDB limits an item to 400 KB, and this leaves room for the other attributes.
 const MAX_CHUNK_BYTES: usize = 380 * 1024;
 
@@ -70,8 +72,12 @@ pub(crate) fn encode(record: &Record, version: &Version) -> Result<Vec<Attribute
 /// Returns the attributes that hold the record's own data, with one map for each chunk.
 fn encode_body(record: &Record) -> Result<Vec<Attributes>, AnyError> {
     let json = serde_json::to_vec(record)?;
-    let is_launch = record.kind() == Kind::Launch;
-    if json.len() <= if is_launch { MAX_PLAIN_LAUNCH_BYTES } else { MAX_PLAIN_BYTES } {
+    let most = match record.kind() {
+        Kind::Launch => MAX_PLAIN_LAUNCH_BYTES,
+        Kind::Report => MAX_PLAIN_REPORT_BYTES,
+        _ => MAX_PLAIN_BYTES,
+    };
+    if json.len() <= most {
         let fields: Value = serde_json::from_slice(&json)?;
         return Ok(vec![serde_dynamo::to_item(fields)?]);
     }

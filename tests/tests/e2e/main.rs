@@ -30,6 +30,7 @@ mod ray_use;
 mod reclaims;
 mod released;
 mod reserved;
+mod right_sizing;
 mod scaling;
 mod scratch;
 mod secrets;

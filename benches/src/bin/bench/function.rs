@@ -20,6 +20,23 @@ use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 
 use crate::fixture::Fixture;
 
+/// The memory at which Lambda gives a function one whole CPU, in GB.
+const GB_FOR_A_CPU: f64 = 1769.0 / 1024.0;
+/// What is allowed for a call to AWS, in seconds.
+const CALL_SECONDS: f64 = 0.01;
+
+/// The memory that the template gives each function.
+pub(crate) fn memory_gb() -> f64 {
+    let mut lines = include_str!("../../../../infra/template.yaml").lines();
+    let size = lines.find_map(|line| line.trim().strip_prefix("MemorySize: ")?.parse::<f64>().ok());
+    size.expect("the template states it") / 1024.0
+}
+
+/// How long so much CPU time and so many calls would take, with the CPU that this memory brings.
+pub(crate) fn seconds_on_lambda(cpu_seconds: f64, calls: u32) -> f64 {
+    cpu_seconds * (GB_FOR_A_CPU / memory_gb()).max(1.0) + f64::from(calls) * CALL_SECONDS
+}
+
 /// What one process of a function used, from its start to its first reply.
 pub(crate) struct Usage {
     /// The time until it asked for an event.
@@ -89,7 +106,7 @@ pub(crate) async fn invoke(
     command.env("AWS_LAMBDA_RUNTIME_API", listener.local_addr()?.to_string());
     command.envs(endpoint.map(|url| ("AWS_ENDPOINT_URL", url))).envs([
         ("AWS_LAMBDA_FUNCTION_NAME", "bench"),
-        ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256"),
+        ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024"),
         ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
         ("HEADCOUNT_NODE_PROFILE", "arn:aws:iam::000000000000:instance-profile/node"),
     ]);

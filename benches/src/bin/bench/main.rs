@@ -5,12 +5,14 @@ mod agent;
 mod burst;
 mod fixture;
 mod function;
-mod idle;
 mod latency;
 mod meter;
+mod month;
+mod overlap;
 mod passes;
 mod start;
 mod statistics;
+mod workload;
 
 use anyhow::{Result, bail};
 use clap::{Parser, ValueEnum};
@@ -32,6 +34,12 @@ enum Case {
     Start,
     /// The monthly cost of a cluster with no nodes
     Idle,
+    /// The monthly cost of busy clusters of three sizes
+    Busy,
+    /// The commits that overlapping runs of `scale` lose
+    Overlap,
+    /// What a short workload costs on real Slurm and Grid Engine, against its replay
+    Workload,
 }
 
 #[derive(Parser)]
@@ -52,7 +60,16 @@ async fn main() -> Result<()> {
                 Case::AgentSlurm => agent::run(Kind::Slurm).await,
                 Case::AgentGridengine => agent::run(Kind::GridEngine).await,
                 Case::Start => start::run().await,
-                Case::Idle => idle::run().await,
+                Case::Idle => month::run(0).await,
+                Case::Busy => {
+                    tokio::try_join!(month::run(100), month::run(1000))?;
+                    month::run(5000).await
+                }
+                Case::Overlap => overlap::run().await,
+                Case::Workload => {
+                    tokio::try_join!(workload::run(Kind::Slurm), workload::run(Kind::GridEngine))
+                        .map(drop)
+                }
             }?;
         }
         Ok(())

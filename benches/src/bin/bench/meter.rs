@@ -15,6 +15,7 @@ use axum::{
 };
 use headcount_core::units::count;
 use serde::Serialize;
+use serde_json::Value;
 use tokio::net::TcpListener;
 
 /// What has gone through the proxy.
@@ -24,12 +25,19 @@ pub(crate) struct Counts {
     pub(crate) calls: BTreeMap<String, u32>,
     /// How many node items were written or deleted.
     pub(crate) node_writes: u32,
-    /// DynamoDB bills a unit for each 4 KB read. This goes by the size of the JSON, which is more
-    /// than that of the items, so it errs on the high side.
+    /// How many plans were committed, and how many lost to another.
+    pub(crate) commits: [u32; 2],
+    /// DynamoDB bills a unit for each 4 KB that one call reads.
     pub(crate) read_units: u32,
-    /// DynamoDB bills a unit for each 1 KB written, and two in a transaction. This errs high as
-    /// well.
+    /// DynamoDB bills a unit for each 1 KB of an item that is written, and two in a transaction.
     pub(crate) write_units: u32,
+}
+
+impl Counts {
+    /// How often `scale` has been woken.
+    pub(crate) fn wakes(&self) -> u32 {
+        self.calls.get("SendMessage").copied().unwrap_or(0)
+    }
 }
 
 /// A handle to a running proxy.
@@ -65,7 +73,8 @@ impl Meter {
         std::mem::take(&mut self.counts())
     }
 
-    fn counts(&self) -> MutexGuard<'_, Counts> {
+    /// The counts so far.
+    pub(crate) fn counts(&self) -> MutexGuard<'_, Counts> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -82,17 +91,46 @@ async fn forward(
     let (status, reply) =
         (reply.status(), reply.bytes().await.map_err(|_| StatusCode::BAD_GATEWAY)?);
 
-    let mut counts = meter.counts();
-    match action.as_str() {
-        "GetItem" | "Query" => counts.read_units += count(reply.len().div_ceil(4096)),
-        "PutItem" | "DeleteItem" | "TransactWriteItems" => {
-            let times = if action == "TransactWriteItems" { 2 } else { 1 };
-            counts.write_units += count(body.len().div_ceil(1024)) * times;
-            counts.node_writes +=
-                count(String::from_utf8_lossy(&body).matches(r#""pk":{"S":"node"}"#).count());
+    let parse = |bytes: &Bytes| serde_json::from_slice::<Value>(bytes).unwrap_or_default();
+    let read = matches!(action.as_str(), "GetItem" | "Query").then(|| bytes_read(&parse(&reply)));
+    let request = parse(&body);
+    let (writes, times): (Vec<_>, _) = match (action.as_str(), request["TransactItems"].as_array())
+    {
+        ("PutItem" | "DeleteItem", _) => (vec![&request], 1),
+        (_, Some(all)) => {
+            (all.iter().map(|it| it.get("Put").unwrap_or(&it["Delete"])).collect(), 2)
         }
-        _ => {}
+        _ => (vec![], 0),
+    };
+
+    let mut counts = meter.counts();
+    counts.read_units += read.map_or(0, |bytes| count(bytes.div_ceil(4096).max(1)));
+    for item in writes.into_iter().map(|write| write.get("Item").unwrap_or(&write["Key"])) {
+        counts.write_units += count(item_size(item).div_ceil(1024)) * times;
+        counts.node_writes += u32::from(item["pk"]["S"] == "node");
+        counts.commits[usize::from(!status.is_success())] += u32::from(item["pk"]["S"] == "plan");
     }
     *counts.calls.entry(action).or_default() += 1;
     Ok((status, reply))
+}
+
+fn bytes_read(reply: &Value) -> usize {
+    reply["Items"].as_array().into_iter().flatten().chain(reply.get("Item")).map(item_size).sum()
+}
+
+/// An item's size in bytes, by the rules in DynamoDB's developer guide.
+fn item_size(item: &Value) -> usize {
+    item.as_object().into_iter().flatten().map(|(name, value)| name.len() + value_size(value)).sum()
+}
+
+fn value_size(typed: &Value) -> usize {
+    let Some((kind, value)) = typed.as_object().and_then(|it| it.iter().next()) else { return 0 };
+    match (kind.as_str(), value) {
+        ("N", Value::String(digits)) => digits.len().div_ceil(2) + 1,
+        ("B", Value::String(base64)) => base64.len() * 3 / 4,
+        (_, Value::String(text)) => text.len(),
+        (_, Value::Array(list)) => 3 + list.len() + list.iter().map(value_size).sum::<usize>(),
+        (_, Value::Object(map)) => 3 + map.len() + item_size(value),
+        _ => 1,
+    }
 }

@@ -1,5 +1,5 @@
 //! Measures the CPU time, memory and calls of one pass of `reconcile`, and of one pass of `scale`
-//! that launches, in clusters of 1,000 and 10,000 nodes.
+//! that launches, in clusters of 1,000 and 20,000 nodes.
 
 use anyhow::{Result, ensure};
 use headcount_core::{
@@ -10,11 +10,12 @@ use headcount_local_cloud::Kind;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::{fixture::Fixture, function, meter::Meter};
+use crate::{fixture::Fixture, function, meter::Meter, statistics::round};
 
 /// Runs the case, and prints a line for each function at each size.
 pub(crate) async fn run() -> Result<()> {
-    for size in [1000, 10_000] {
+    // The launch takes the larger one up to the most nodes allowed.
+    for size in [1000, 19_900] {
         let fixture = Fixture::start(Kind::Command, "cpu: {max_nodes: 20000}").await?;
         let nodes = fixture.launch(&mut fixture.cloud.ec2.state().region, size)?;
         fixture.add(&nodes).await?;
@@ -37,6 +38,7 @@ pub(crate) async fn run() -> Result<()> {
                 "function": name,
                 "nodes": size,
                 "cpu_s": usage.cpu_seconds,
+                "on_lambda_s": round(function::seconds_on_lambda(usage.cpu_seconds, counts.calls.values().sum())),
                 "peak_mib": usage.peak_mib,
                 "node_writes": counts.node_writes, "calls": counts.calls,
             });
@@ -48,7 +50,7 @@ pub(crate) async fn run() -> Result<()> {
 
 /// Returns a report in which every host is partly in use, and a hundred jobs wait for a whole host
 /// each.
-fn report(nodes: &[Node]) -> Report {
+pub(crate) fn report(nodes: &[Node]) -> Report {
     let mut rng = fastrand::Rng::with_seed(1);
     let hosts = nodes.iter().map(|node| {
         let free = Resources::new(rng.u64(..4), rng.u64(..8000), 0);
@@ -57,6 +59,7 @@ fn report(nodes: &[Node]) -> Report {
     });
     let jobs: Vec<_> = (0..100).map(|job| job.to_string()).collect();
     let demand = Demand {
+        time_limit: None,
         shape: Shape::of(Resources::new(4, 0, 0)),
         count: count(jobs.len()),
         waiting_since: Timestamp::now(),

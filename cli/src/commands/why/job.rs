@@ -203,7 +203,7 @@ mod tests {
         sim.run(Duration::seconds(1)).unwrap();
         let (mut snapshot, now) = (sim.snapshot(), sim.world().now);
         let (shape, jobs) = (Work::cpus(1).shape, vec![listed.to_owned()]);
-        let demand = vec![Demand { shape, count: 1, waiting_since: now, jobs }];
+        let demand = vec![Demand { time_limit: None, shape, count: 1, waiting_since: now, jobs }];
         snapshot.report = Arc::new(Report { demand, ..Report::default() });
         from_report(&snapshot, name, now)
     }

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use headcount_core::{
     config::{IdleTimeout, Pool},
     model::{Forecast, HostState, Node, Status},
-    plan::Snapshot,
+    plan::{RightSizing, Snapshot},
     ports::Kind,
     units::{Duration, Limit, join, plural, printable, relative},
 };
@@ -101,11 +101,26 @@ fn explain_node(node: &Node, snapshot: &Snapshot, now: Timestamp) -> String {
     let forecast = snapshot.ledger.as_ref().and_then(|it| it.forecasts.get(&node.machine.pool));
     match (pool, idle_since) {
         (Some(pool), Some(since)) if is_ordinary => {
-            format!("{answer} {}", explain_idle_node(pool, forecast, since, now))
+            let (sizing, cpus) = (right_sizing(node, pool, snapshot), node.size.cpus);
+            let timeout = match pool.idle_timeout {
+                IdleTimeout::Fixed(limit) => IdleTimeout::Fixed(sizing.idle_timeout(cpus, limit)),
+                IdleTimeout::Auto => IdleTimeout::Auto,
+            };
+            let forecast = forecast.map(|it| it.large.get(&cpus.floor()).unwrap_or(it));
+            format!("{answer} {}", explain_idle_node(pool, timeout, forecast, since, now))
         }
         (Some(pool), None) => format!("{answer}{}", explain_drain(node, pool, snapshot, now)),
         _ => answer,
     }
+}
+
+/// The right-sizing that applies to the node, which is none if it is reserved.
+fn right_sizing(node: &Node, pool: &Pool, snapshot: &Snapshot) -> RightSizing {
+    let catalogue = snapshot.catalogues.iter().find(|it| it.pool == node.machine.pool);
+    let catalogue = catalogue.filter(|_| node.place_in().is_none());
+    catalogue
+        .map(|it| RightSizing::of(&snapshot.applied.config, pool, &it.stock))
+        .unwrap_or_default()
 }
 
 /// The sentences to add for a busy node that must go: how long it may take, and that it may get more
@@ -130,11 +145,12 @@ fn explain_drain(node: &Node, pool: &Pool, snapshot: &Snapshot, now: Timestamp) 
 /// planner's estimate, under `idle_timeout: auto`, of how many idle nodes are worth their cost.
 fn explain_idle_node(
     pool: &Pool,
+    timeout: IdleTimeout,
     forecast: Option<&Forecast>,
     idle_since: Timestamp,
     now: Timestamp,
 ) -> String {
-    match (pool.idle_timeout, forecast) {
+    match (timeout, forecast) {
         (IdleTimeout::Fixed(Limit::Never), _) => "Its pool's idle_timeout is never.".to_owned(),
         (IdleTimeout::Fixed(limit), _) if limit.end(idle_since) > now => {
             format!("Unless it is needed, it goes {}.", relative(limit.end(idle_since), now))

@@ -21,30 +21,15 @@ pub(super) struct Executor<'a> {
 }
 
 impl Executor<'_> {
-    /// Writes the memberships in `steps`, and returns the hosts for each verb. A failed write is
-    /// added to `problems`, and holds up no other node.
+    /// Writes the memberships in `steps`. Returns the hosts for each verb, and the nodes that it
+    /// wrote, or `None` for those if any write was not made. A failed write is added to `problems`,
+    /// and holds up no other node.
     pub(super) async fn record_steps(
         &self,
         config: &Config,
         steps: Vec<(&Read<Node>, Step)>,
         problems: &mut Vec<String>,
-    ) -> Batches {
-        let mut batches = Batches::new();
-        for (node, step) in self.write_memberships(steps, problems).await {
-            if let Some(verb) = step.verb {
-                batches.entry(verb).or_default().push(Member::of(node, config));
-            }
-        }
-        batches
-    }
-
-    /// Writes each membership that changes. Returns the steps whose verbs may follow: those that
-    /// needed no write, and then those whose write succeeded.
-    async fn write_memberships<'n>(
-        &self,
-        steps: Vec<(&'n Read<Node>, Step)>,
-        problems: &mut Vec<String>,
-    ) -> Vec<(&'n Read<Node>, Step)> {
+    ) -> (Batches, Option<Vec<Read<Node>>>) {
         let (changing, mut ready): (Vec<_>, Vec<_>) =
             steps.into_iter().partition(|(node, step)| step.changes(node));
         let writes: Vec<_> = changing
@@ -52,26 +37,30 @@ impl Executor<'_> {
             .map(|(node, step)| self.write_membership(node, step.membership))
             .collect();
         let results = run_concurrently(writes).await;
-        for ((node, step), result) in changing.into_iter().zip(results) {
+        for ((node, step), result) in changing.into_iter().zip(&results) {
             match result {
-                Ok(true) => ready.push((node, step)),
+                Ok(Some(_)) => ready.push((node, step)),
                 // The node has changed since it was read, so the next pass decides again.
-                Ok(false) => {}
+                Ok(None) => {}
                 Err(error) => problems.push(format!("can't write {}: {error}", node.id())),
             }
         }
-        ready
+        let mut batches = Batches::new();
+        for (node, verb) in ready.into_iter().filter_map(|(node, step)| Some((node, step.verb?))) {
+            batches.entry(verb).or_default().push(Member::of(node, config));
+        }
+        (batches, results.into_iter().map(|result| result.ok()?).collect())
     }
 
     /// Writes a node's membership, with the times of joining and leaving that follow from it.
     ///
-    /// It writes nothing, and returns false, unless the node is just as it was read. The step was
+    /// It writes nothing, and returns `None`, unless the node is just as it was read. The step was
     /// decided from that reading, and `scale` may have taken the node back since.
     async fn write_membership(
         &self,
         read: &Read<Node>,
         membership: Membership,
-    ) -> Result<bool, Unknown> {
+    ) -> Result<Option<Read<Node>>, Unknown> {
         let now = self.clock.now();
         let joined_at = read.joined_at.or((membership == Membership::Open).then_some(now));
         let merge = |node: Option<&Node>| {

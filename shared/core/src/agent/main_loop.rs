@@ -3,7 +3,7 @@
 //! A pass may be cut short at any point. Nothing is retried within it, because the next pass
 //! decides afresh from the table and a new view of the scheduler.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -17,6 +17,7 @@ use super::{
     executor::Executor,
     inquiry::Inquiry,
     membership::{self, Facts, Step},
+    pacing::{self, Pacing, Urgency},
     preparation::Preparation,
     report,
     reporter::Reporter,
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     config::{self, Config},
-    model::{Node, Report, SpentBudget, State},
+    model::{Membership, Node, Report, SpentBudget, State},
     ports::{Clock, Member, RemovalStyle, Scheduler, Store, Unknown, Verb, View},
     table::{Read, Table},
     timing::{LONGEST_POLL, STALE},
@@ -34,6 +35,9 @@ use crate::{
 
 /// How long a new node may wait for a dead one's host to be cleared, before that is a problem.
 const ADDRESS_PATIENCE: Duration = Duration::minutes(2);
+/// The most memberships that one pass writes. When thousands of nodes go at once, the first machines
+/// can then be ended while the rest are still being closed.
+const MAX_WRITES: usize = 500;
 
 /// The agent of one cluster.
 ///
@@ -46,15 +50,18 @@ pub struct Agent<'a> {
     scheduler_settings: config::Scheduler,
     clock: &'a dyn Clock,
     reporter: Reporter<'a>,
-    /// What the last pass read of the table, unless that pass failed or may have changed a node.
+    /// What the last pass read of the table, unless that pass failed or found a node changed.
     cache: Option<TableCache>,
     poll_interval: Duration,
+    /// How long the scheduler took over the last view.
+    view_took: Duration,
     absences: Absences,
     strays: Strays,
     preparation: Preparation,
     inquiry: Inquiry,
     chores: Chores,
     accounting: Accounting,
+    pacing: Pacing,
     /// Whether something has changed that `scale` has not been woken for. It starts as true, in
     /// case the last agent died before it could wake `scale`.
     needs_wake: bool,
@@ -82,12 +89,14 @@ impl<'a> Agent<'a> {
             reporter: Reporter::new(name, Table(store), clock),
             cache: None,
             poll_interval: config.agent.poll_interval,
+            view_took: Duration::ZERO,
             absences: Absences::default(),
             strays: Strays::default(),
             preparation: Preparation::default(),
             inquiry: Inquiry::default(),
             chores: Chores::default(),
             accounting: Accounting::default(),
+            pacing: Pacing::default(),
             needs_wake: true,
         }
     }
@@ -116,9 +125,9 @@ impl<'a> Agent<'a> {
             }
             let took = Duration::between(began, self.clock.now());
             tracing::debug!(millis = took.as_millis(), "passed");
-            // A slow scheduler is left alone for as long as the pass took, so that we don't add to
+            // A slow scheduler is left alone for as long as its view took, so that we don't add to
             // its overload, but never for so long that the views go stale.
-            let pause = (self.poll_interval - took).max(took).min(LONGEST_POLL);
+            let pause = (self.poll_interval - took).max(self.view_took).min(LONGEST_POLL);
             self.clock.sleep(pause).await;
         }
     }
@@ -135,8 +144,9 @@ impl<'a> Agent<'a> {
         for event in self.scheduler.take_events() {
             self.table.write_history(event).await;
         }
-        let cache = TableCache::refresh(self.cache.take(), self.table, self.clock.now()).await?;
-        let TableCache { applied, nodes, deadline, .. } = &cache;
+        let mut cache =
+            TableCache::refresh(self.cache.take(), self.table, self.clock.now()).await?;
+        let TableCache { applied, nodes, .. } = &cache;
         let config = &applied.config;
         if config.scheduler != self.scheduler_settings {
             return Err(PassError::Exit(Exit::SchedulerChanged));
@@ -167,17 +177,18 @@ impl<'a> Agent<'a> {
         let mut report = report::next_report(last, is_unbroken, view, nodes, viewed_at);
         report.busy_hosts_stay_open = self.scheduler.close_may_end_jobs();
         report.spent_budgets = spent_budgets;
-        // The report is published before any node is marked as joined. The planner counts a node as
-        // on its way until then, and by the report afterwards, so the other order would leave it
-        // uncounted for a moment and have another machine launched.
-        self.needs_wake |= self.reporter.publish(&report, viewed_at).await?;
 
         let mut steps = self.next_steps(&cache, &report, &departed, viewed_at, &mut problems);
         let in_flight = calls.hosts_in_flight();
         steps.retain(|(node, step)| !in_flight.contains(node.id()) || step.records_join(node));
-        let changes_membership = steps.iter().any(|(node, step)| step.changes(node));
-        self.needs_wake |= changes_membership;
-        let mut batches = executor.record_steps(config, steps, &mut problems).await;
+        // The report is published before any node is marked as joined. The planner counts a node as
+        // on its way until then, and by the report afterwards, so the other order would leave it
+        // uncounted for a moment and have another machine launched.
+        let is_published = self.publish_if_due(&report, &steps, &cache, viewed_at).await?;
+        steps.retain(|(node, step)| is_published || !step.records_join(node));
+        limit_writes(&mut steps);
+        self.needs_wake |= is_published && steps.iter().any(|(node, step)| step.changes(node));
+        let (mut batches, written) = executor.record_steps(config, steps, &mut problems).await;
         for stray in self.strays.dead(&report, &cache.node_ids().collect(), viewed_at) {
             batches.entry(Verb::Evict).or_default().push(Member::stray(stray));
         }
@@ -189,12 +200,42 @@ impl<'a> Agent<'a> {
         problems.extend(calls.problems().chain(self.chores.problem.clone()));
         problems.extend(self.accounting.problem.clone());
         self.reporter.write_heartbeat(problems).await?;
-        self.wake_scale_if_due(*deadline).await?;
-        // The agent's own writes don't raise the change counter, so it must drop the cache itself.
-        if !changes_membership {
+        self.wake_scale_if_due(cache.deadline).await?;
+        // The agent's own writes don't raise the change counter, so it keeps the cache up itself.
+        if let Some(written) = written {
+            cache.replace_nodes(written);
             self.cache = Some(cache);
         }
         Ok(())
+    }
+
+    /// Publishes the report unless `pacing` holds it back, and returns whether it did.
+    async fn publish_if_due(
+        &mut self,
+        report: &Report,
+        steps: &[(&Read<Node>, Step)],
+        cache: &TableCache,
+        viewed_at: Timestamp,
+    ) -> Result<bool, Unknown> {
+        let of_steps =
+            steps.iter().filter(|(node, step)| step.changes(node)).map(|(node, step)| {
+                match step.membership {
+                    Membership::Left => Urgency::AtOnce,
+                    _ if step.records_join(node) => Urgency::Urgent,
+                    _ => Urgency::Routine,
+                }
+            });
+        // Whenever `scale` is woken it gets the latest view, or it might release a node that has
+        // since taken a job.
+        let is_woken = self.needs_wake || is_due(cache.deadline, self.clock.now());
+        let urgency = pacing::urgency(self.reporter.published(), report, &cache.waiting);
+        let urgency = of_steps.chain(urgency).chain(is_woken.then_some(Urgency::AtOnce)).max();
+        if urgency.is_some_and(|it| !self.pacing.allows(it, cache.nodes.len(), viewed_at)) {
+            self.reporter.hold_back(report.clone(), viewed_at);
+            return Ok(false);
+        }
+        self.needs_wake |= self.reporter.publish(report, viewed_at).await?;
+        Ok(true)
     }
 
     /// Takes a view of the scheduler. A failure goes into the heartbeat, so that operators can tell
@@ -206,7 +247,9 @@ impl<'a> Agent<'a> {
         problems: &[String],
     ) -> Result<View, Unknown> {
         let members: Vec<_> = nodes.iter().map(|node| Member::of(node, config)).collect();
+        let began = self.clock.now();
         let view = self.scheduler.observe(&members).await;
+        self.view_took = Duration::between(began, self.clock.now());
         // By now, what this pass asked about the head has mostly been answered.
         if let Some(head) = self.inquiry.collect() {
             self.needs_wake |= self.reporter.note_head(head);
@@ -287,14 +330,29 @@ impl<'a> Agent<'a> {
     /// Wakes `scale` if something has changed, or if the plan's deadline has come. Without that it
     /// would act only at its next scheduled run, up to a minute later.
     async fn wake_scale_if_due(&mut self, deadline: Option<Timestamp>) -> Result<(), Unknown> {
-        let now = self.clock.now();
-        // A deadline that is long past means that `scale` is down or that our clock is wrong, and
-        // waking it on every pass would help with neither.
-        self.needs_wake |= deadline.is_some_and(|time| (time..time + STALE).contains(&now));
+        self.needs_wake |= is_due(deadline, self.clock.now());
         if self.needs_wake {
             self.table.0.wake().await?;
             self.needs_wake = false;
         }
         Ok(())
+    }
+}
+
+/// Whether the plan's deadline has just come. One that is long past means that `scale` is down or
+/// that our clock is wrong, and waking it on every pass would help with neither.
+fn is_due(deadline: Option<Timestamp>, now: Timestamp) -> bool {
+    deadline.is_some_and(|time| (time..time + STALE).contains(&now))
+}
+
+/// Leaves for later passes the steps beyond [`MAX_WRITES`]. Those that keep new jobs off a host which
+/// the cloud is about to take come first, and then those of the nodes that are furthest on.
+fn limit_writes(steps: &mut Vec<(&Read<Node>, Step)>) {
+    let writes = steps.iter().filter(|(node, step)| step.changes(node)).count();
+    if writes > MAX_WRITES {
+        steps.sort_by_key(|(node, step)| {
+            (step.changes(node), node.notice.is_none(), Reverse(step.membership))
+        });
+        steps.truncate(steps.len() - (writes - MAX_WRITES));
     }
 }

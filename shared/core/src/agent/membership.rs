@@ -15,6 +15,8 @@
 //!                  admit: wanted again
 //! ```
 //!
+//! [`cordon`] takes a node that is kept from `Open` to `Closed`, and no further.
+//!
 //! With [`RemovalStyle::LeavesAtOnce`] (Ray and ClearML), which has no close to undo:
 //!
 //! ```text
@@ -107,6 +109,8 @@ pub(super) fn next_step(node: &Node, facts: &Facts<'_>) -> Step {
         RemovalStyle::ClosesFirst { .. } => {
             if is_leaving {
                 confirm_removal(node, facts)
+            } else if is_wanted && node.cordoned && !node.is_protected() {
+                cordon(node, facts)
             } else if is_wanted {
                 admit(node, facts)
             } else {
@@ -145,6 +149,16 @@ fn admit(node: &Node, facts: &Facts<'_>) -> Step {
         // It is held by an admin, or is open but not working. Opening it would help with neither.
         Some(host) if host.state != HostState::Closed => Step::unchanged(node),
         _ if can_open => Step::unchanged(node).and(Verb::Open),
+        _ => Step::unchanged(node),
+    }
+}
+
+/// `ClosesFirst`, for a node that is kept but cordoned: closes its host to new jobs, and no more.
+fn cordon(node: &Node, facts: &Facts<'_>) -> Step {
+    match facts.host {
+        Some(host) if host.state == HostState::Open => {
+            Step::to(Membership::Closed).and(Verb::Close)
+        }
         _ => Step::unchanged(node),
     }
 }

@@ -35,6 +35,7 @@ mod executor;
 mod inquiry;
 mod main_loop;
 mod membership;
+mod pacing;
 mod preparation;
 mod preview;
 mod report;

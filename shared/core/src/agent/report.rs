@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use crate::{
     config::Config,
     model::{
-        Demand, Host, HostState, Intent, Job, Membership, Node, Reason, Report, Sighting, State,
+        Demand, Host, HostState, Job, JobEnd, Membership, Node, Reason, Report, Sighting, State,
     },
     ports::View,
     table::Read,
-    units::NodeId,
+    units::{Amount, NodeId},
 };
 
 /// The most shapes in a report, which bounds its size. Later ones get their turn as these start.
@@ -32,11 +32,12 @@ const MAX_REASON: usize = 200;
 pub(super) fn next_report(
     last: Option<&Report>,
     is_unbroken: bool,
-    view: View,
+    mut view: View,
     nodes: &[Read<Node>],
     now: Timestamp,
 ) -> Report {
     let before = last.filter(|_| is_unbroken);
+    note_last_ends(&mut view);
     let mut hosts: BTreeMap<_, _> = view.hosts.into_iter().map(|(id, it)| (id, Some(it))).collect();
     for node in nodes {
         let last_seen = last.and_then(|report| report.hosts.get(node.id()));
@@ -62,6 +63,20 @@ pub(super) fn next_report(
         blocked,
         busy_hosts_stay_open: false,
         spent_budgets: vec![],
+    }
+}
+
+/// Notes on each host that has spare CPUs when its last job must end, if that is known.
+fn note_last_ends(view: &mut View) {
+    let mut ends = HashMap::<_, Option<JobEnd>>::new();
+    for job in &view.running {
+        for (id, _) in &job.hosts {
+            let last = ends.entry(id).or_insert(job.end);
+            *last = last.zip(job.end).map(|(old, new)| old.max(new));
+        }
+    }
+    for (id, host) in view.hosts.iter_mut().filter(|(_, host)| host.free.cpus > Amount::ZERO) {
+        host.last_end = ends.get(id).copied().flatten();
     }
 }
 
@@ -102,9 +117,8 @@ fn sightings(
     nodes: &[Read<Node>],
     now: Timestamp,
 ) -> BTreeMap<NodeId, Sighting> {
-    let wanted_again = nodes
-        .iter()
-        .filter(|node| node.intent == Intent::Keep && node.membership == Membership::Closed);
+    let wanted_again =
+        nodes.iter().filter(|node| node.should_be_open() && node.membership == Membership::Closed);
     let wanted_again: BTreeSet<_> = wanted_again.map(|node| node.id()).collect();
     let sightings = hosts.into_iter().map(|(id, host)| {
         let earlier = before.and_then(|report| report.hosts.get(&id));
@@ -144,18 +158,13 @@ fn next_sighting(
 fn group_by_shape(jobs: Vec<Job>, now: Timestamp) -> Vec<Demand> {
     let mut demand = vec![];
     let mut indexes = HashMap::new();
-    for Job { id, count, shape, .. } in jobs.into_iter().filter(|job| job.count > 0) {
+    for Job { id, count, shape, time_limit, .. } in jobs.into_iter().filter(|job| job.count > 0) {
         let index = *indexes.entry(shape).or_insert_with_key(|shape| {
-            demand.push(Demand {
-                shape: shape.clone(),
-                count: 0,
-                waiting_since: now,
-                jobs: vec![],
-            });
+            demand.push(Demand::new(shape.clone(), 0, now));
             demand.len() - 1
         });
         let group = &mut demand[index];
-        group.count = group.count.saturating_add(count);
+        group.add(count, time_limit);
         if group.jobs.len() < MAX_JOB_IDS {
             group.jobs.push(id);
         }

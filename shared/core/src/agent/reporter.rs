@@ -42,6 +42,8 @@ struct StoredItems {
     checked_at: Timestamp,
     /// When the report was last known to be true. The stored heartbeat may not say so yet.
     viewed_at: Option<Timestamp>,
+    /// A later report that is being held back, with the time of its view.
+    unpublished: Option<(Report, Timestamp)>,
 }
 
 impl<'a> Reporter<'a> {
@@ -87,7 +89,8 @@ impl<'a> Reporter<'a> {
         // an earlier run of views than the report does.
         let is_same_run = report.as_ref().is_some_and(|it| it.watching_since == watching_since);
         let viewed_at = viewed_at.filter(|_| is_same_run);
-        self.stored = Some(StoredItems { heartbeat, report, checked_at: now, viewed_at });
+        self.stored =
+            Some(StoredItems { heartbeat, report, checked_at: now, viewed_at, unpublished: None });
         Ok(())
     }
 
@@ -100,8 +103,24 @@ impl<'a> Reporter<'a> {
     /// clock.
     pub(super) fn last_report(&self, now: Timestamp) -> (Option<&Report>, bool) {
         let Some(stored) = &self.stored else { return (None, false) };
-        let is_unbroken = stored.viewed_at.is_some_and(|last| (last..=last + STALE).contains(&now));
-        (stored.report.as_deref(), is_unbroken)
+        let (report, viewed_at) = match &stored.unpublished {
+            Some((report, viewed_at)) => (Some(report), Some(*viewed_at)),
+            None => (stored.report.as_deref(), stored.viewed_at),
+        };
+        (report, viewed_at.is_some_and(|last| (last..=last + STALE).contains(&now)))
+    }
+
+    /// The report that the table holds.
+    pub(super) fn published(&self) -> Option<&Report> {
+        self.stored.as_ref()?.report.as_deref()
+    }
+
+    /// Keeps a report for the next to carry on from, without writing it. The heartbeat goes on
+    /// speaking of the published one.
+    pub(super) fn hold_back(&mut self, report: Report, viewed_at: Timestamp) {
+        if let Some(stored) = &mut self.stored {
+            stored.unpublished = Some((report, viewed_at));
+        }
     }
 
     /// Writes the report if it differs from the stored one, and returns whether it did. Either way,
@@ -123,7 +142,7 @@ impl<'a> Reporter<'a> {
             stored.report = Some(written.ok_or_else(write_conflict)?);
             stored.checked_at = viewed_at;
         }
-        stored.viewed_at = Some(viewed_at);
+        (stored.viewed_at, stored.unpublished) = (Some(viewed_at), None);
         self.stored = Some(stored);
         Ok(changed)
     }

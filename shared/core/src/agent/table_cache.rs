@@ -4,7 +4,7 @@
 //! and the rest when that has moved or the copy is a minute old. An old copy is safe to act on,
 //! because a membership is written only if the node is still as it was read.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -46,6 +46,18 @@ impl TableCache {
         self.nodes.iter().map(|node| node.id().as_str()).chain(damaged)
     }
 
+    /// Takes in the nodes that the agent has written.
+    pub(super) fn replace_nodes(&mut self, written: Vec<Read<Node>>) {
+        let mut written: BTreeMap<_, _> =
+            written.into_iter().map(|node| (node.id().clone(), node)).collect();
+        for node in &mut self.nodes {
+            if let Some(new) = written.remove(node.id()) {
+                *node = new;
+            }
+        }
+        sort(&mut self.nodes);
+    }
+
     /// Returns an up-to-date copy, and reads again only those parts of `old` that may have changed.
     pub(super) async fn refresh(
         old: Option<Self>,
@@ -70,7 +82,7 @@ impl TableCache {
                     .await?
                     .ok_or_else(|| Unknown("no cluster file is stored".to_owned()))?;
                 let (mut nodes, damaged) = table.all_and_damaged::<Node>().await?;
-                nodes.sort_by_key(|node| (node.membership == Membership::Left, node.machine.boot));
+                sort(&mut nodes);
                 tracing::debug!(nodes = nodes.len(), "read the nodes");
                 let PlanState { deadline, waiting, spending, .. } = read_plan(table).await?;
                 Ok(Self {
@@ -86,6 +98,10 @@ impl TableCache {
             }
         }
     }
+}
+
+fn sort(nodes: &mut [Read<Node>]) {
+    nodes.sort_by_key(|node| (node.membership == Membership::Left, node.machine.boot));
 }
 
 async fn read_plan(table: Table<'_>) -> Result<PlanState, Unknown> {

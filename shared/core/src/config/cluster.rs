@@ -125,6 +125,11 @@ impl Config {
         size
     }
 
+    /// Whether the pool asks for `right_sizing`, and the scheduler allows it.
+    pub(crate) fn right_sizes(&self, pool: &Pool) -> bool {
+        pool.right_sizing && self.scheduler.block().can_reopen_hosts()
+    }
+
     /// Whether any cap in dollars, its own or the cluster's, covers this pool.
     pub(crate) fn caps_cost_of(&self, pool: &Pool) -> bool {
         let own = pool.max_cost_per_hour.or(pool.max_cost_per_month);

@@ -54,6 +54,11 @@ pub struct Pool {
     /// the pool's jobs.
     #[serde(default = "five_minutes")]
     pub idle_timeout: IdleTimeout,
+    /// In a pool with several sizes, whether to buy small machines, keep long jobs off the spare
+    /// room of large ones, and let those go sooner when idle. It has no effect on Ray and ClearML.
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    #[schemars(extend("default" = true))]
+    pub right_sizing: bool,
     /// How long a new node may take to join the scheduler. After that it is terminated, and counts
     /// as a failed boot.
     #[serde(default = "minutes::<15>")]
@@ -188,6 +193,10 @@ fn is_node_health_check(reasons: &[String]) -> bool {
 /// The default of `max_requeues`. Ray retries a task as often.
 pub(crate) const MAX_REQUEUES: u32 = 3;
 
+fn yes() -> bool {
+    true
+}
+
 fn is_never(limit: &Limit) -> bool {
     *limit == Limit::Never
 }
@@ -268,6 +277,7 @@ impl Pool {
             ("scratch", 5, self.scratch.is_some()),
             ("boot_commands", 5, !self.boot_commands.is_empty()),
             ("exclude_types", 5, !self.machines().block().exclude_types().is_empty()),
+            ("right_sizing", 7, !self.right_sizing),
         ];
         let set =
             keys.into_iter().filter_map(|(key, format, is_set)| is_set.then_some((key, format)));

@@ -28,6 +28,7 @@ mod scale;
 mod tally;
 mod teardown;
 mod track;
+mod turns;
 
 pub use self::{
     gauges::Gauges,

@@ -109,6 +109,6 @@ impl Invocation<'_> {
             }
             Some(node)
         };
-        self.table().update_node(current, now, merge).await
+        Ok(self.table().update_node(current, now, merge).await?.is_some())
     }
 }

@@ -34,6 +34,14 @@ enum Round {
     Again,
 }
 
+/// What came of one snapshot.
+enum Decision {
+    NoChange,
+    /// Another run changed the plan state or a launch first.
+    Lost,
+    Committed(Box<Plan>, Version),
+}
+
 impl Invocation<'_> {
     /// Plans and acts until there is nothing more to do or time runs short, and then answers
     /// `doctor` if it has asked. The next run takes up whatever is left.
@@ -46,8 +54,18 @@ impl Invocation<'_> {
     async fn make_passes(self) -> Result<(), Unknown> {
         let mut is_poll_due = false;
         for _ in 0..MAX_ROUNDS {
-            let Some(snapshot) = self.snapshot_with_catalogues().await? else { break };
-            let mut round = self.plan_and_act(&snapshot, &mut is_poll_due).await?;
+            let Ok(turn) = self.wait_for_turn().await else { break };
+            let decided = self.decide().await;
+            self.end_turn(turn, matches!(decided, Ok(Some((_, Decision::Lost))))).await;
+            let Some((snapshot, decision)) = decided? else { break };
+            let mut round = match decision {
+                Decision::NoChange => Round::Last,
+                Decision::Lost => Round::Again,
+                Decision::Committed(plan, version) => {
+                    is_poll_due |= plan.polls;
+                    self.carry_out(&snapshot, &plan, &version).await?
+                }
+            };
             // The clouds without events are polled last, so that a slow one holds up nothing that
             // could be done without it.
             if round == Round::Last
@@ -76,22 +94,31 @@ impl Invocation<'_> {
         Ok(Some(snapshot))
     }
 
-    /// Makes one plan, and carries it out if it commits, but for any poll, which it only notes.
-    async fn plan_and_act(
+    /// Reads a snapshot, and makes and commits one plan. Returns `None` before the first `apply`.
+    async fn decide(self) -> Result<Option<(Snapshot, Decision)>, Unknown> {
+        let Some(snapshot) = self.snapshot_with_catalogues().await? else { return Ok(None) };
+        let decision = match plan(&snapshot, self.clock.now()) {
+            None => Decision::NoChange,
+            Some(plan) => match self.commit_plan(&snapshot, &plan).await? {
+                Commit::Done(version) => Decision::Committed(Box::new(plan), version),
+                Commit::Conflict => Decision::Lost,
+            },
+        };
+        Ok(Some((snapshot, decision)))
+    }
+
+    /// Does all that a committed plan says, but for any poll, and tells the agent.
+    async fn carry_out(
         self,
         snapshot: &Snapshot,
-        is_poll_due: &mut bool,
+        plan: &Plan,
+        version: &Version,
     ) -> Result<Round, Unknown> {
-        let Some(plan) = plan(snapshot, self.clock.now()) else { return Ok(Round::Last) };
-        let Commit::Done(version) = self.commit_plan(snapshot, &plan).await? else {
-            return Ok(Round::Again);
-        };
-        *is_poll_due |= plan.polls;
         if let Some(loss) = snapshot.describe_lost_plan() {
             let event = Event::new(self.clock.now(), "cluster", "lost its plan item", loss);
             self.table().write_history(event).await;
         }
-        let acted = self.act(snapshot, &plan, &version).await;
+        let acted = self.act(snapshot, plan, version).await;
         // The agent is told even after a failure, since some nodes may have been written.
         let old_deadline = snapshot.ledger.as_ref().and_then(|state| state.deadline);
         let touches_nodes = !(plan.intents.is_empty() && plan.ends.is_empty());
@@ -173,10 +200,9 @@ impl Invocation<'_> {
     /// dies.
     async fn apply_intents_and_ends(self, snapshot: &Snapshot, plan: &Plan) -> Result<(), Unknown> {
         let nodes: BTreeMap<_, _> = snapshot.nodes.iter().map(|node| (node.id(), node)).collect();
-        let generation = plan.ledger.generation;
         let intents: Vec<_> = (plan.intents.iter())
             .map(|(id, intent)| {
-                self.write_intent(nodes[id], snapshot.report.host(id), *intent, generation)
+                self.write_intent(nodes[id], snapshot.report.host(id), *intent, plan)
             })
             .collect();
         let written = Tally::of(run_concurrently(intents).await);
@@ -217,11 +243,12 @@ impl Invocation<'_> {
         node: &Read<Node>,
         host: Option<&Host>,
         intent: Intent,
-        generation: u64,
+        plan: &Plan,
     ) -> Result<bool, Unknown> {
-        let now = self.clock.now();
-        let fault = node.present_fault(host);
-        self.table().edit_node(node, now, |it| it.set_intent(intent, fault, generation, now)).await
+        let (now, fault) = (self.clock.now(), node.present_fault(host));
+        let (cordoned, generation) = (plan.cordons.contains(node.id()), plan.ledger.generation);
+        let edit = |it: &mut Node| it.set_intent(intent, cordoned, fault, generation, now);
+        self.table().edit_node(node, now, edit).await
     }
 
     /// Stops or terminates machines at one site. If the cloud won't end one, that is written on its

@@ -42,8 +42,8 @@ pub enum News {
 }
 
 impl Invocation<'_> {
-    /// Looks up the hinted machines, updates their nodes, and tells the agent and `scale` of any
-    /// change. Returns the nodes whose hints should be delivered again.
+    /// Looks up the hinted machines, updates their nodes, and tells the agent and `scale` of what
+    /// concerns them. Returns the nodes whose hints should be delivered again.
     pub async fn track(self, hints: &[Hint]) -> Failures {
         let ids: BTreeSet<_> = hints.iter().map(|hint| hint.node.clone()).collect();
         let ids: Vec<_> = ids.into_iter().collect();
@@ -70,8 +70,17 @@ impl Invocation<'_> {
                 results.push((hint.node.clone(), self.record_news(&hint.node, news).await));
             }
         }
-        if results.iter().any(|(_, result)| *result != Ok(false)) {
-            self.table().notify_agent_and_scale().await;
+        // `scale` has nothing to do for a node that is coming up, until the agent says that it has
+        // joined.
+        let is_coming_up = |it: &Machine| {
+            it.state.is_alive() && known.get(&it.id).is_some_and(|node| node.is_billed())
+        };
+        let is_routine =
+            hints.iter().all(|hint| hint.news.is_none()) && machines.iter().all(is_coming_up);
+        match results.iter().any(|(_, result)| *result != Ok(false)) {
+            true if is_routine => self.table().notify_agent(true, false).await,
+            true => self.table().notify_agent_and_scale().await,
+            false => {}
         }
         results.into_iter().filter_map(|(id, result)| Some((id, result.err()?))).collect()
     }

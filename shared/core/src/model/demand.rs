@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Payer, Placement};
-use crate::units::{Resources, join, printable};
+use crate::units::{Duration, Resources, join, printable};
 
 /// How the ranks of one job may be spread over hosts. See [`Shape::ranks`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -98,12 +98,14 @@ pub struct Job {
     pub shape: Shape,
     /// Whose it is, as far as the scheduler says.
     pub payer: Payer,
+    /// How long each copy may run, if it has a limit.
+    pub time_limit: Option<Duration>,
 }
 
 impl Job {
-    /// So many copies of a job whose payer is not known.
+    /// So many copies of a job whose payer is not known, and that has no time limit.
     pub fn new(id: String, count: u32, shape: Shape) -> Self {
-        Self { id, count, shape, payer: Payer::default() }
+        Self { id, count, shape, payer: Payer::default(), time_limit: None }
     }
 }
 
@@ -119,4 +121,21 @@ pub struct Demand {
     pub waiting_since: Timestamp,
     /// The ids of the first few jobs, in the scheduler's order.
     pub jobs: Vec<String>,
+    /// The longest of their time limits, if each of them has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Duration>,
+}
+
+impl Demand {
+    /// So many jobs that have just begun to wait, and have neither ids nor time limits.
+    pub fn new(shape: Shape, count: u32, now: Timestamp) -> Self {
+        Self { shape, count, waiting_since: now, jobs: vec![], time_limit: None }
+    }
+
+    /// Adds so many jobs with this time limit.
+    pub fn add(&mut self, count: u32, time_limit: Option<Duration>) {
+        let longest = self.time_limit.zip(time_limit).map(|(old, new)| old.max(new));
+        self.time_limit = if self.count == 0 { time_limit } else { longest };
+        self.count = self.count.saturating_add(count);
+    }
 }

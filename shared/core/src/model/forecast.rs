@@ -2,6 +2,8 @@
 //!
 //! `plan::auto_idle` has the model that reads and updates these numbers, and explains its terms.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,10 @@ pub struct Forecast {
     pub boot_time: Option<Duration>,
     /// How many idle nodes are being kept, and when the first of them will go if no job comes.
     pub warm: Option<(u32, Timestamp)>,
+    /// Under `right_sizing`, each size of large node has a forecast of its own, by its CPUs. The
+    /// other fields are then those of the small nodes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub large: BTreeMap<u64, Self>,
 }
 
 impl Forecast {

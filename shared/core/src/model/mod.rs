@@ -42,6 +42,7 @@ mod shortage;
 mod shortfall;
 mod spent_budget;
 mod stall;
+mod turn;
 mod wait;
 
 pub use boot_log::BootLog;
@@ -73,13 +74,14 @@ pub use reason::Reason;
 pub use report::{Heartbeat, Hold, Host, HostState, OtherHost, Report, Sighting};
 pub use reservation::{Reservation, Reservations};
 pub(crate) use running_job::short_name;
-pub use running_job::{Holding, Payer, RunningJob};
+pub use running_job::{Holding, JobEnd, Payer, RunningJob};
 pub use scarcity::Scarcity;
 pub use secret_state::SecretState;
 pub use shortage::{Refusal, Shortage};
 pub use shortfall::Shortfall;
 pub use spent_budget::{BudgetKind, SpentBudget};
 pub use stall::{PoolType, RuledOut, Stall};
+pub use turn::Turn;
 pub use wait::{Cap, Lack, Need, Wait, Waiting};
 
 pub use crate::deprecated::model::*;

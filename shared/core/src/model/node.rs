@@ -58,6 +58,10 @@ pub struct Node {
     /// Whether the node is to stay or go.
     #[serde(flatten)]
     pub intent: Intent,
+    /// Whether it is kept, but closed to new jobs until one waits that suits it. See
+    /// [`RightSizing`](crate::plan::RightSizing).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cordoned: bool,
     /// The generation of the plan that set the intent, or 0 if none has.
     pub intent_generation: u64,
     /// When the node was told to go, if it has been.
@@ -200,6 +204,9 @@ pub enum Status {
 display_as_stored!(Status, Membership);
 
 impl Node {
+    /// What operators are told of a cordoned node.
+    pub const CORDONED: &str = "cordoned, so that only a job that suits its size starts there";
+
     /// The node of a machine that is seen for the first time. It is to be kept, and has not joined.
     pub fn new(machine: Machine, now: Timestamp) -> Self {
         Self {
@@ -215,6 +222,7 @@ impl Node {
             boot_error: None,
             unallocated: false,
             intent: Intent::Keep,
+            cordoned: false,
             intent_generation: 0,
             going_since: None,
             termination_ordered: false,
@@ -328,6 +336,7 @@ impl Node {
     pub(crate) fn set_intent(
         &mut self,
         intent: Intent,
+        cordoned: bool,
         fault: Option<&str>,
         generation: u64,
         now: Timestamp,
@@ -337,7 +346,7 @@ impl Node {
             let is_surplus = |intent: Intent| intent.reason().is_some_and(Reason::is_surplus);
             let since = self.going_since.filter(|_| is_surplus(intent) || !is_surplus(self.intent));
             self.going_since = intent.reason().map(|_| since.unwrap_or(now));
-            self.intent = intent;
+            (self.intent, self.cordoned) = (intent, cordoned);
             self.fault = fault.filter(|_| intent != Intent::Keep).map(str::to_owned);
             self.intent_generation = generation;
         }
@@ -374,6 +383,11 @@ impl Node {
     pub fn draining_since(&self) -> Option<Timestamp> {
         let must_go = matches!(self.intent, Intent::Release(reason) if !reason.is_surplus());
         self.going_since.filter(|_| must_go && self.is_counted() && !self.is_protected())
+    }
+
+    /// Whether `scale` wants its host to take new jobs.
+    pub fn should_be_open(&self) -> bool {
+        self.intent == Intent::Keep && !self.cordoned
     }
 
     /// Whether an operator has asked for the node to be kept.
@@ -451,6 +465,7 @@ impl Node {
             (.., Status::Launching) => "the cloud is starting it".to_owned(),
             (.., Status::Booting) => "waiting for it to join the scheduler".to_owned(),
             (.., Status::Ready) if self.is_protected() => "protected by an operator".to_owned(),
+            (.., Status::Ready) if self.cordoned => Self::CORDONED.to_owned(),
             (.., Status::Ready) => "open to jobs".to_owned(),
             (.., Status::Leaving) => "it was too late to take it back".to_owned(),
             _ => match &self.machine.state_reason {

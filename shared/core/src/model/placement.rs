@@ -37,6 +37,9 @@ pub struct Placement {
     /// [`Host::owner`](super::Host::owner).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// The most hosts that its ranks may be spread over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_hosts: Option<u32>,
     /// Set if the job would also take more hosts than it has ranks, and need less on each.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layouts: Option<Box<Layouts>>,
@@ -100,7 +103,7 @@ impl Placement {
     }
 
     /// Whether it has no rule at all.
-    pub(super) fn is_unrestricted(&self) -> bool {
+    pub(crate) fn is_unrestricted(&self) -> bool {
         *self == Self::default()
     }
 }

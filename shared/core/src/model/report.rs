@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, HeadInfo, Shape, SpentBudget};
+use super::{Demand, HeadInfo, JobEnd, Shape, SpentBudget};
 use crate::units::{NodeId, Resources};
 
 /// Whether the scheduler may start new jobs on a host.
@@ -56,12 +56,17 @@ pub struct Host {
     /// there, so only a node that was launched for a job which asks about them does so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_topology: bool,
+    /// The end of its last job, if it has spare CPUs and every job there has a time limit. The
+    /// agent works this out from the running jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_end: Option<JobEnd>,
 }
 
 impl Host {
     /// A host of which the scheduler says no more than this.
     pub fn new(state: HostState, busy: bool, healthy: bool, free: Resources) -> Self {
-        Self { state, busy, healthy, free, hold: None, owner: None, has_topology: false }
+        let (hold, owner, has_topology, last_end) = Default::default();
+        Self { state, busy, healthy, free, hold, owner, has_topology, last_end }
     }
 
     /// The scheduler's words, if it has closed the host for a fault.
@@ -191,7 +196,9 @@ pub struct Heartbeat {
 impl Heartbeat {
     /// This build's [`Self::reads_format`]. `Config::key_unknown_to` says which keys each format
     /// adds.
-    pub(crate) const READS_FORMAT: u32 = 6;
+    pub(crate) const READS_FORMAT: u32 = 7;
+    /// The first format whose agent closes a [cordoned](super::Node::cordoned) node.
+    pub(crate) const KNOWS_CORDONS: u32 = 7;
 
     /// A heartbeat which says that the report with this `watching_since` is true at `now`. It
     /// stands in for an agent's in a preview or a replay.

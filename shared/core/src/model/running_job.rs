@@ -1,8 +1,9 @@
 //! Whose a job is, and what a running one holds. Costs are divided by these.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::units::{NodeId, Resources};
+use crate::units::{Duration, NodeId, Resources};
 
 /// The most characters that are kept of a name which users choose. It bounds the size of an item.
 const MAX_NAME_CHARS: usize = 100;
@@ -47,6 +48,24 @@ pub struct RunningJob {
     pub payer: Payer,
     /// What it holds on each host. A host may be listed more than once.
     pub hosts: Vec<(NodeId, Holding)>,
+    /// When it must end, if it has a time limit.
+    pub end: Option<JobEnd>,
+}
+
+/// When a running job reaches its time limit. These sort by that time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobEnd {
+    /// The time.
+    pub at: Timestamp,
+    /// The limit, counted from the job's start.
+    pub time_limit: Duration,
+}
+
+impl JobEnd {
+    /// The end of a job that started at this time.
+    pub fn after(start: Timestamp, time_limit: Duration) -> Self {
+        Self { at: start + time_limit, time_limit }
+    }
 }
 
 /// What a running job holds of one host.

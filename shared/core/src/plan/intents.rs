@@ -2,7 +2,7 @@
 //!
 //! A stage that decides more takes the intents by value, and returns them with its additions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::input::{Context, NodeView};
 use crate::{
@@ -10,13 +10,26 @@ use crate::{
     units::NodeId,
 };
 
-/// One entry for each node of the [`Context`], in its order. `None` means undecided.
-pub(super) struct Intents(Vec<Option<Intent>>);
+/// Each list has one entry for each node of the [`Context`], in its order.
+pub(super) struct Intents {
+    /// `None` means undecided.
+    decided: Vec<Option<Intent>>,
+    /// Whether the node is to be cordoned, if it is kept.
+    cordoned: Vec<bool>,
+}
 
 impl Intents {
     /// The intents that a plan starts with, when nothing is decided for any node.
     pub(super) fn undecided(cx: &Context<'_>) -> Self {
-        Self(vec![None; cx.nodes.len()])
+        let cordoned = cx.nodes.iter().map(|node| node.cordoned).collect();
+        Self { decided: vec![None; cx.nodes.len()], cordoned }
+    }
+
+    /// Cordons these nodes, and no others.
+    pub(super) fn cordoning<'a>(mut self, nodes: impl Iterator<Item = &'a NodeView<'a>>) -> Self {
+        self.cordoned.fill(false);
+        nodes.for_each(|node| self.cordoned[node.index] = true);
+        self
     }
 
     /// Adds decisions, each in place of any earlier one for its node.
@@ -25,7 +38,7 @@ impl Intents {
         decisions: impl IntoIterator<Item = (&'a NodeView<'a>, Intent)>,
     ) -> Self {
         for (node, intent) in decisions {
-            self.0[node.index] = Some(intent);
+            self.decided[node.index] = Some(intent);
         }
         self
     }
@@ -41,7 +54,7 @@ impl Intents {
     /// What this plan has decided for the node, which may differ from the intent that it has
     /// stored.
     pub(super) fn get(&self, node: &NodeView<'_>) -> Option<Intent> {
-        self.0[node.index]
+        self.decided[node.index]
     }
 
     /// Whether the node can still be kept, and nothing but a lack of work would end it.
@@ -49,12 +62,17 @@ impl Intents {
         node.can_stay() && self.get(node).is_none_or(|intent| intent == Intent::Keep)
     }
 
-    /// The decisions that differ from what the table holds, and so must be written.
-    pub(super) fn changes(&self, cx: &Context<'_>) -> BTreeMap<NodeId, Intent> {
-        let changed = |node: &NodeView<'_>| {
-            let intent = self.get(node).filter(|intent| *intent != node.intent)?;
-            Some((node.id().clone(), intent))
-        };
-        cx.nodes.iter().filter_map(changed).collect()
+    /// The decisions that differ from what the table holds, and so must be written, and which of
+    /// those nodes are cordoned.
+    pub(super) fn changes(&self, cx: &Context<'_>) -> (BTreeMap<NodeId, Intent>, BTreeSet<NodeId>) {
+        let (mut intents, mut cordons) = (BTreeMap::new(), BTreeSet::new());
+        for (node, intent) in cx.nodes.iter().filter_map(|node| Some((node, self.get(node)?))) {
+            let cordoned = intent == Intent::Keep && self.cordoned[node.index];
+            if (intent, cordoned) != (node.intent, node.cordoned) {
+                intents.insert(node.id().clone(), intent);
+                cordons.extend(cordoned.then(|| node.id().clone()));
+            }
+        }
+        (intents, cordons)
     }
 }

@@ -24,11 +24,11 @@ mod intents;
 mod scale_in;
 mod scale_out;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use self::input::is_recent;
+pub use self::input::{RightSizing, is_recent};
 use self::{
     feedback::{BootRecords, Feedback},
     input::{Context, LaunchReview},
@@ -56,8 +56,10 @@ pub struct Plan {
     /// Finished launches, whose items can be deleted: every instance has a node item, or a late
     /// look-up has shown that no more will come.
     pub settled: Vec<LaunchId>,
-    /// The new intent of each node whose intent changes.
+    /// The new intent of each node whose intent or cordon changes.
     pub intents: BTreeMap<NodeId, Intent>,
+    /// Those of them that are to be [cordoned](Node::cordoned).
+    pub cordons: BTreeSet<NodeId>,
     /// The machines to stop or terminate now.
     pub ends: BTreeMap<NodeId, End>,
     /// Whether it is this pass's turn to poll the clouds that send no events.
@@ -135,8 +137,9 @@ fn size_to_demand<'a>(
     let in_the_way = jobs.packer.in_the_way().iter().map(|&node| (node, Reason::MakingRoom));
     let intents = intents.releasing(in_the_way);
     let layout = scale_out::fill_floors(cx, jobs.packer, &intents, surge);
+    let intents = scale_in::release_idle(cx, layout.claimed_nodes().chain(warm.nodes), intents);
     Sizing {
-        intents: scale_in::release_idle(cx, layout.claimed_nodes().chain(warm.nodes), intents),
+        intents: scale_in::cordon(cx, &layout, intents),
         launches: scale_out::launches_to_send(cx, launches, &layout, &endings.under_way),
         waiting: layout.waiting,
         stalls: jobs.stalls,
@@ -200,11 +203,13 @@ fn assemble(
     }
     state.deadline = cx.deadline();
 
+    let (intents, cordons) = sizing.intents.changes(cx);
     let mut plan = Plan {
         ledger: state,
         launches: sizing.launches,
         settled: launches.settled,
-        intents: sizing.intents.changes(cx),
+        intents,
+        cordons,
         ends: endings.orders,
         polls: polled_at > cx.before.polled_at,
     };

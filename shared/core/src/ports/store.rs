@@ -15,7 +15,7 @@ use crate::{
     model::{
         Applied, BootLog, Catalogue, ChangeCounter, Checkup, Event, Fleet, Heartbeat,
         JOBS_KEPT_FOR, JobsPage, LastRun, Launch, Node, OpenCosts, PastSpending, PlanState,
-        Question, Report, TOTALS_KEPT_FOR, TotalsPage,
+        Question, Report, TOTALS_KEPT_FOR, TotalsPage, Turn,
     },
     units::{Duration, display_as_stored},
 };
@@ -98,6 +98,7 @@ kinds! {
     Catalogue(Catalogue),
     Plan(PlanState),
     Run(LastRun),
+    Turn(Turn),
     Launch(Launch),
     Node(Node),
     Report(Report),

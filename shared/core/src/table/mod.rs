@@ -117,21 +117,21 @@ impl Table<'_> {
     }
 
     /// Does [`Self::update`] for a node, and adds any change of status to the history. Returns
-    /// whether it wrote the node.
+    /// the node if it wrote it.
     pub(crate) async fn update_node(
         self,
         current: Option<Read<Node>>,
         now: Timestamp,
         merge: impl Fn(Option<&Node>) -> Option<Node>,
-    ) -> Result<bool, Unknown> {
-        let Some((before, node)) = self.update(current, merge).await? else { return Ok(false) };
+    ) -> Result<Option<Read<Node>>, Unknown> {
+        let Some((before, node)) = self.update(current, merge).await? else { return Ok(None) };
         if before.is_none_or(|before| before.status() != node.status()) {
             let failed = node.intent.reason().is_some_and(Reason::is_boot_failure);
             let why = if failed { node.boot_evidence() } else { node.reason() };
             let event = Event::new(now, node.id().as_str(), node.status().to_string(), why);
             self.write_history(event).await;
         }
-        Ok(true)
+        Ok(Some(node))
     }
 
     /// Edits a node, and returns whether that changed it. A node that has been deleted or has
@@ -143,12 +143,12 @@ impl Table<'_> {
         now: Timestamp,
         edit: impl Fn(&mut Node),
     ) -> Result<bool, Unknown> {
-        self.update_node(Some(read.clone()), now, |current| {
+        let merge = |current: Option<&Node>| {
             let mut node = current.filter(|node| node.machine.boot == read.machine.boot)?.clone();
             edit(&mut node);
             Some(node)
-        })
-        .await
+        };
+        Ok(self.update_node(Some(read.clone()), now, merge).await?.is_some())
     }
 
     /// Logs the event and adds it to the history. A failure is only logged, since a lost line of

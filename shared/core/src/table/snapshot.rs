@@ -14,7 +14,7 @@ use crate::{
     },
     ports::{Key, Kind, Stored, Unknown},
     timing::LEASE,
-    units::{Dollars, PoolId},
+    units::{Amount, Dollars, PoolId},
 };
 
 /// All that the planner decides from. The items are read one after another while others write, so
@@ -56,14 +56,16 @@ pub struct FullNodes {
     pub pool: PoolId,
     /// How many there are.
     pub count: u32,
+    /// The advertised CPUs of each.
+    pub cpus: Amount,
     /// The price of each.
     pub price_per_hour: Dollars,
 }
 
 impl Snapshot {
-    /// How many of the pool's nodes are only counted.
-    pub(crate) fn full_nodes_in(&self, pool: &PoolId) -> u32 {
-        self.full_nodes.iter().filter(|it| it.pool == *pool).map(|it| it.count).sum()
+    /// The pool's nodes that are only counted.
+    pub(crate) fn full_nodes_in(&self, pool: &PoolId) -> impl Iterator<Item = &FullNodes> {
+        self.full_nodes.iter().filter(move |it| it.pool == *pool)
     }
 
     /// When the report was last known to be true.

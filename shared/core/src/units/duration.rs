@@ -62,6 +62,11 @@ impl Duration {
         Self::millis(self.millis - self.millis % step.millis)
     }
 
+    /// The length in seconds, with any fraction.
+    pub(crate) fn as_seconds(self) -> f64 {
+        std::time::Duration::from(self).as_secs_f64()
+    }
+
     fn signed(self) -> SignedDuration {
         SignedDuration::from_millis(self.millis.try_into().unwrap_or(i64::MAX))
     }

@@ -72,6 +72,7 @@ impl ClearMl {
             let gpus = worker.gpus.map(|gpus| Holding::Part(Resources::new(0, 0, gpus)));
             let queue = task.execution.queue.as_ref().and_then(|id| queues.get(id).copied());
             Some(RunningJob {
+                end: None,
                 id: task.id.clone(),
                 queue: queue.cloned().unwrap_or_default(),
                 payer: known.of(task),

@@ -191,7 +191,7 @@ fn job(seen: ReportedJob) -> Job {
         exclusive: seen.exclusive.unwrap_or(false),
         ..Shape::of(seen.each)
     };
-    Job { id: id_text(&seen.id), count: seen.count.unwrap_or(1), shape, payer: seen.names.payer() }
+    Job { payer: seen.names.payer(), ..Job::new(id_text(&seen.id), seen.count.unwrap_or(1), shape) }
 }
 
 /// An id in a view is stored and shown to people, so it is kept short and printable.

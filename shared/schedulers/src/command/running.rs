@@ -50,7 +50,7 @@ pub(super) fn jobs(listed: Vec<ReportedRun>, view: &View) -> Vec<RunningJob> {
         };
         let hosts = job.hosts.into_iter().flatten().map(|id| (id.into(), holding.clone()));
         let (id, queue) = (id_text(&job.id), name(&job.queue));
-        RunningJob { id, queue, payer: job.names.payer(), hosts: hosts.collect() }
+        RunningJob { id, queue, payer: job.names.payer(), end: None, hosts: hosts.collect() }
     });
     let mut jobs: Vec<_> = jobs.collect();
     jobs.push(unnamed_work(view, &jobs));

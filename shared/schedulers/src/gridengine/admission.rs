@@ -66,7 +66,8 @@ impl<'a> Alike<'a> {
             let count = limits.map(|room| room.most).fold(left, u32::min);
             let shape =
                 self.shapes.entry(open).or_insert_with(|| cell.shape_on(row, needs, &matches));
-            let job = Job { id: id.clone(), count, shape: shape.clone(), payer: row.payer() };
+            let (payer, time_limit) = (row.payer(), row.time_limit());
+            let job = Job { id: id.clone(), count, shape: shape.clone(), payer, time_limit };
             let limit = Limit::of_array(throttle - runnable);
             let admitted = jobs.admit(job, [limit], &needs.licences, &asked);
             if counts_quotas {

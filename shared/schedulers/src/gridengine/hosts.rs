@@ -8,6 +8,7 @@ use headcount_core::{
     ports::{Member, Unknown, View},
     units::{Amount, NodeId, Resources},
 };
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
@@ -244,6 +245,12 @@ impl ExecHost {
     pub(super) fn job_slots(&self) -> impl Iterator<Item = (String, bool)> {
         let is_main = |job: &Entry| value_of(&job.values, "pe_master") == Some("MASTER");
         self.job.iter().map(move |job| (job.job_id(), is_main(job)))
+    }
+
+    /// When the job with this id started.
+    pub(super) fn start_of(&self, id: &str) -> Option<Timestamp> {
+        let job = self.job.iter().find(|job| job.job_id() == id)?;
+        Timestamp::from_second(value_of(&job.values, "start_time")?.trim().parse().ok()?).ok()
     }
 
     /// Those of its jobs that have started, or else those that have only been sent here (`t`). One

@@ -26,9 +26,13 @@ use crate::{
 impl GridEngine {
     /// Fetches the jobs of all users.
     pub(super) async fn list_jobs(&self) -> Result<Listing, Unknown> {
-        // `-r` adds each job's requests, and `-ext` its project. `-s prs` lists running and
-        // suspended jobs as well as pending ones, because they count against the limits.
-        let command = ["qstat", "-u", "*", "-xml", "-r", "-ext", "-s", "prs"];
+        // `-r` adds each job's requests. `-s prs` lists running and suspended jobs as well as
+        // pending ones, because they count against the limits.
+        let mut command = vec!["qstat", "-u", "*", "-xml", "-r", "-s", "prs"];
+        // `-ext` adds each job's project, and makes the command take half as long again.
+        if !self.qconf_list(&["-sprjl"]).await?.is_empty() {
+            command.push("-ext");
+        }
         qstat::parse(&self.shell.run(&command).await?)
     }
 

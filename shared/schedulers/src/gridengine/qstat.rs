@@ -3,10 +3,11 @@
 
 use std::{collections::HashMap, hash::Hash};
 
-use headcount_core::{model::Payer, ports::Unknown};
+use headcount_core::{model::Payer, ports::Unknown, units::Duration};
+use rayon::{iter::Either, prelude::*};
 use serde::Deserialize;
 
-use super::xml;
+use super::{settings, xml};
 
 /// The output of `qstat -xml`.
 pub(super) struct Listing {
@@ -125,6 +126,11 @@ impl Row {
         )
     }
 
+    /// How long it may run, if it says.
+    pub(super) fn time_limit(&self) -> Option<Duration> {
+        self.request("h_rt").and_then(settings::seconds).map(Duration::seconds)
+    }
+
     /// The value that it asks for of this complex, if it asks.
     pub(super) fn request(&self, name: &str) -> Option<&str> {
         self.hard_request.iter().find(|it| it.name == name).map(|it| it.value.as_str())
@@ -141,14 +147,16 @@ pub(super) fn parse(text: &str) -> Result<Listing, Unknown> {
     };
     let mut bad = vec![];
     let [started, waiting] = [started, waiting].map(|half| {
-        let rows = xml::elements(half, "job_list").into_iter().filter_map(|row| {
-            let parsed = quick_xml::de::from_str(row).map_err(|error| {
+        let rows = xml::elements(half, "job_list").into_par_iter().map(|row| {
+            quick_xml::de::from_str(row).map_err(|error| {
                 let id = xml::between(row, "<JB_job_number>", '<').map(str::to_owned);
-                bad.push(BadRow { id, error: error.to_string() });
-            });
-            parsed.ok()
+                BadRow { id, error: error.to_string() }
+            })
         });
-        rows.collect()
+        let (good, unreadable): (_, Vec<_>) =
+            rows.partition_map(|row| row.map_or_else(Either::Right, Either::Left));
+        bad.extend(unreadable);
+        good
     });
     Ok(Listing { started, waiting, bad })
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use headcount_core::{
-    model::{Holding, RunningJob},
+    model::{Holding, JobEnd, RunningJob},
     units::Resources,
 };
 
@@ -46,7 +46,10 @@ pub(super) fn jobs(started: &[Row], complexes: &Complexes, hosts: &Hosts) -> Vec
             Some((lines.host.id.clone()?, holding(row, complexes, slots, lines.has_main)))
         });
         let queue = row.queue_name.split('@').next().unwrap_or_default().to_owned();
-        Some(RunningJob { id, queue, payer: row.payer(), hosts: hosts.collect() })
+        let end = row.time_limit().and_then(|limit| {
+            Some(JobEnd::after(all.iter().find_map(|it| it.host.start_of(&id))?, limit))
+        });
+        Some(RunningJob { id, queue, end, payer: row.payer(), hosts: hosts.collect() })
     });
     jobs.collect()
 }

@@ -1,4 +1,4 @@
-//! Checks the settings that decide how soon Grid Engine starts a job on a new host. It takes the
+//! Checks the settings that decide how soon Grid Engine starts a job, and where. It takes the
 //! output of `qconf -ssconf` and the cell's default options, and returns advice for `doctor`.
 
 use headcount_core::model::Finding;
@@ -23,7 +23,16 @@ pub(super) fn check(output: &str) -> Vec<Finding> {
         let finding = Finding::of(*key, Err(format!("it is {value}, so {harm}")), &fix);
         Some(finding.into_advice())
     });
-    findings.collect()
+    findings.chain(check_order(output)).collect()
+}
+
+/// Returns advice unless the scheduler fills the host with the fewest free slots first.
+fn check_order(output: &str) -> Option<Finding> {
+    let value = output.lines().find_map(|line| line.strip_prefix("load_formula"))?.trim();
+    let harm =
+        format!("it is {value}, so jobs are spread over the nodes, and fewer of those fall idle");
+    let fix = "set `load_formula slots` with `qconf -msconf`";
+    (value != "slots").then(|| Finding::of("load_formula", Err(harm), fix).into_advice())
 }
 
 /// Returns advice unless the default options in `file` let an interactive job wait for a node. If
@@ -58,6 +67,12 @@ mod tests {
         assert_eq!(advised("0:0:15", "0"), ["schedule_interval", "flush_submit_sec"]);
         assert_eq!(advised(":1:", "1"), ["schedule_interval"]);
         assert!(advised("00:00:05", "1").is_empty() && advised("soon", "-").is_empty());
+    }
+
+    #[test]
+    fn an_order_that_spreads_jobs_gets_advice() {
+        let advice = |formula| check(&format!("load_formula   {formula}\n")).len();
+        assert_eq!([advice("np_load_avg"), advice("slots")], [1, 0]);
     }
 
     #[test]

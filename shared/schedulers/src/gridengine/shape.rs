@@ -8,7 +8,7 @@ use std::{
 
 use headcount_core::{
     model::{Placement, Shape},
-    units::{Amount, Duration, PoolId, Resources},
+    units::{Amount, PoolId, Resources},
 };
 use jiff::Timestamp;
 
@@ -18,7 +18,6 @@ use super::{
     lookups::Target,
     matching::{self, Cell, Match},
     qstat::Row,
-    settings,
 };
 use crate::blocks::Blocks;
 
@@ -172,11 +171,10 @@ impl<'a> Cell<'a> {
             return shape;
         }
 
-        if let Some(seconds) = row.request("h_rt").and_then(settings::seconds) {
+        if let Some(limit) = row.time_limit() {
             let pools = matches.iter().filter_map(|it| it.target.pool.as_ref());
             let outlasted = pools.flat_map(|pool| {
-                Blocks(slice::from_ref(pool))
-                    .outlasted_by(Duration::seconds(seconds), Timestamp::now())
+                Blocks(slice::from_ref(pool)).outlasted_by(limit, Timestamp::now())
             });
             shape.placement.outlasts = outlasted.collect();
         }

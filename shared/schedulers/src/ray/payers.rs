@@ -64,7 +64,7 @@ impl Ray {
 
         let running = held.into_iter().map(|(id, hosts)| {
             let NamedJob { id, payer } = named(&id);
-            RunningJob { id, queue: String::new(), payer, hosts }
+            RunningJob { id, queue: String::new(), payer, hosts, end: None }
         });
         view.running = running.collect();
         view.running.push(unnamed_work(view, &view.running));

@@ -205,7 +205,13 @@ impl<'a> Sorter<'a> {
             throttle.parse().map(|most: u32| Limit::of_array(most.saturating_sub(*started)));
         let limits = throttle.into_iter().chain(self.limits.tightest(&charges));
         let licences = gres::parse(row.licences);
-        let job = Job { id, count, shape, payer: row.payer() };
+        let job = Job {
+            id,
+            count,
+            shape,
+            payer: row.payer(),
+            time_limit: row.seconds().map(Duration::seconds),
+        };
         let admitted = self.jobs.admit(job, limits, &licences, asked);
         *started = started.saturating_add(admitted);
         self.limits.take(&charges, admitted);
@@ -276,7 +282,7 @@ mod tests {
     ) -> String {
         format!(
             "{id}|{tasks}|{state}|batch|1|1|1|1|500M|cpu=1,mem=500M,node=1|N/A|N/A|N/A|N/A|OK||\
-             {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|0|||*|*|*|0|||||1:00|root|0|||{reason}|(null)|a|b|\n"
+             {eligible}|{restarts}||(null)|10{id}|a,b[1,3]|0|||*|*|*|0|||||1:00|100|root|0|||{reason}|(null)|a|b|\n"
         )
     }
 

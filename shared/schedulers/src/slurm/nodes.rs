@@ -248,7 +248,7 @@ pub(super) fn view(nodes: Vec<SlurmNode>, cluster_feature: &str, members: &[Memb
         if node.has_feature(cluster_feature) {
             // A line of free text can pass for a second record, which must not hide a busy one.
             let (hold, owner, has_topology) = (node.hold(), node.owner, node.has_topology);
-            let host = Host { state, busy, healthy, free, hold, owner, has_topology };
+            let host = Host { hold, owner, has_topology, ..Host::new(state, busy, healthy, free) };
             view.hosts.entry(node.name.into()).or_insert(host).busy |= busy;
         } else if state == HostState::Open && healthy && !node.partitions.is_empty() {
             let SlurmNode { name, partitions: queues, features, owner, .. } = node;

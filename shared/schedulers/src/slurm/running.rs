@@ -65,6 +65,7 @@ pub(super) fn jobs(
             },
             queue: row.partitions.to_owned(),
             payer: row.payer(),
+            end: row.end(),
             hosts: nodes.iter().map(|node| (node.as_str().into(), holding(node))).collect(),
         }
     });
@@ -105,7 +106,7 @@ mod tests {
         let line = |id: u32, totals: &str, per_node: &str, nodes: &str| {
             format!(
                 "{id}|N/A|RUNNING|batch|1|1|1|1|1G|{totals}|{per_node}|N/A|N/A|N/A|OK||1|0||(null)|{id}|\
-                 {nodes}|0|||*|*|*|0|||||1:00|root|0|||None|(null)||\n"
+                 {nodes}|0|||*|*|*|0|||||1:00|100|root|0|||None|(null)||\n"
             )
         };
         let listing =
@@ -115,6 +116,7 @@ mod tests {
             (node.into(), Holding::Part(Resources::new(cpus, mib, gpus)))
         };
         assert_eq!(jobs[0].hosts, [on("n1", 4, 4096, 0), on("n2", 2, 2048, 0)]);
+        assert_eq!(jobs[0].end.map(|it| it.at.as_second()), Some(160));
         assert_eq!(jobs[1].hosts, [on("n2", 2, 0, 1)]);
 
         let listing = line(3, "cpu=5,mem=2G", "N/A", "n[1-2]").replace("RUNNING", "SUSPENDED");

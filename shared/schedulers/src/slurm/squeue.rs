@@ -4,7 +4,10 @@
 //! `squeue --json` is not used: it is fifty times the size, and its schema differs between
 //! versions.
 
-use headcount_core::{model::Payer, units::Amount};
+use headcount_core::{
+    model::{JobEnd, Payer},
+    units::{Amount, Duration},
+};
 use jiff::Timestamp;
 
 /// Declares [`Row`], its parser and the format from one list, so that their order always agrees.
@@ -103,6 +106,8 @@ columns! {
     het_id: "HetJobID",
     /// How long it may run, as `DAYS-HOURS:MINUTES:SECONDS` or the end of that.
     time_limit: "TimeLimit",
+    /// When it started, in seconds since the epoch. For a waiting job this is only an estimate.
+    started_at: "StartTime",
     /// Who submitted it, and what it is counted against.
     user: "UserName",
     user_id: "UserID",
@@ -120,6 +125,12 @@ impl Row<'_> {
     /// When it may first start, if it has such a time.
     pub(super) fn eligible_time(&self) -> Option<Timestamp> {
         Timestamp::from_second(self.eligible_at.parse().ok()?).ok()
+    }
+
+    /// When a job that has started reaches its time limit, if it has one.
+    pub(super) fn end(&self) -> Option<JobEnd> {
+        let start = Timestamp::from_second(self.started_at.parse().ok()?).ok()?;
+        Some(JobEnd::after(start, Duration::seconds(self.seconds()?)))
     }
 
     /// Whose it is.

@@ -23,6 +23,8 @@ pub struct Work {
     pub stuck: bool,
     /// Whether the scheduler would start it on a host, by some rule that headcount can't see.
     pub suits: Option<fn(&Host) -> bool>,
+    /// How long it says that it may run.
+    pub time_limit: Option<Duration>,
     /// Whose it is.
     pub payer: Payer,
 }
@@ -37,6 +39,7 @@ impl Work {
             lasts: Duration::hours(1),
             stuck: false,
             suits: None,
+            time_limit: None,
             payer: Payer::default(),
         }
     }
@@ -69,6 +72,11 @@ impl Work {
     /// Makes the job run for this long instead.
     pub fn lasting(self, lasts: Duration) -> Self {
         Self { lasts, ..self }
+    }
+
+    /// Makes the job run for this long, and say so as its time limit.
+    pub fn limited_to(self, limit: Duration) -> Self {
+        Self { lasts: limit, time_limit: Some(limit), ..self }
     }
 }
 

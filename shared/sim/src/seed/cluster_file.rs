@@ -50,7 +50,8 @@ impl ClusterFile {
     /// Makes a file with random pools, and now and then a cap on the whole cluster.
     pub(super) fn random(rng: &mut Rng) -> Self {
         let mut file = Self::plain(rng);
-        file.json["pools"]["a"] = pool(rng, &["c5.xlarge", "m5.xlarge", "c5.2xlarge"]);
+        // Beside the last type, the one before it is large enough to be cordoned.
+        file.json["pools"]["a"] = pool(rng, &["c5.xlarge", "m5.xlarge", "c5.2xlarge", "c5.large"]);
         if rng.bool() {
             let mut other = pool(rng, &["g4dn.xlarge", "g5.xlarge"]);
             if rng.u8(..4) == 0 {
@@ -196,6 +197,7 @@ impl ClusterFile {
     pub(super) fn work(&self, rng: &mut Rng) -> Work {
         let has_gpus = self.json["pools"].get("b").is_some();
         let has_memory = self.json["pools"]["a"]["aws"]["instance_types"].get(1).is_some();
+        let has_large = self.json["pools"]["a"]["aws"]["instance_types"].get(3).is_some();
         let work = match rng.u8(..8) {
             0 => Work::nodes(2),
             1 => Work::nodes(1),
@@ -209,10 +211,13 @@ impl ClusterFile {
             // The planner has to learn that and launch a larger one.
             3 if has_memory => Work::cpus(1).with("memory_mib", 8192),
             4 | 5 if has_gpus => Work::cpus(1).with("gpus", 1).in_queue("gpu"),
+            6 if has_large => Work::cpus(rng.u64(5..=8)),
             _ => Work::cpus(rng.u64(1..=4)),
         };
         let most = pick(rng, &[30, 200, 600]);
-        Work { stuck: rng.u8(..40) == 0, ..work.lasting(Duration::seconds(rng.u64(1..most))) }
+        let lasts = Duration::seconds(rng.u64(1..most));
+        let time_limit = rng.bool().then_some(Duration::seconds(most));
+        Work { stuck: rng.u8(..40) == 0, time_limit, ..work.lasting(lasts) }
     }
 }
 

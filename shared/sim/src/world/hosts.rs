@@ -159,6 +159,7 @@ impl World {
                 id: job.id.to_string(),
                 queue: shape.queues.first().cloned().unwrap_or_default(),
                 payer: payer.clone(),
+                end: job.work.time_limit.map(|limit| model::JobEnd::after(job.since, limit)),
                 hosts: job.hosts.iter().map(|id| (id.clone(), holding.clone())).collect(),
             }
         });
@@ -171,6 +172,7 @@ impl World {
         waiting
             .map(|it| model::Job {
                 payer: it.work.payer.clone(),
+                time_limit: it.work.time_limit,
                 ..model::Job::new(it.id.to_string(), 1, it.work.shape.clone())
             })
             .collect()

@@ -141,12 +141,12 @@ fn a_long_empty_view_is_mass_silence() {
 #[test]
 fn a_launch_with_no_answer_is_replayed_only_after_a_minute() {
     let mut scenario = cluster("cpu: {max_nodes: 1}");
-    scenario
-        .faults(|faults| (faults.lose_launch_replies, faults.describe_lag_seconds) = (1, 280.0));
+    // It gets no machine, so no look-up can answer for it.
+    scenario.faults(|it| (it.lose_launch_replies, it.sold_out) = (1, vec!["c5.xlarge".into()]));
     scenario.submit(1, &job("5m"));
-    scenario.until("20s", |scenario| scenario.launched() == 1);
     let sent =
         |scenario: &Scenario| scenario.world().timeline().concat().matches("scale: launch").count();
+    scenario.until("20s", |scenario| sent(scenario) == 1);
     scenario.wait("55s");
     assert_eq!(sent(&scenario), 1);
     scenario.until("20s", |scenario| sent(scenario) == 2);

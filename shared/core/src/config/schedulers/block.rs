@@ -53,6 +53,11 @@ pub(in crate::config) trait SchedulerBlock {
         false
     }
 
+    /// Whether a host that has been closed to new jobs can be opened again.
+    fn can_reopen_hosts(&self) -> bool {
+        true
+    }
+
     /// What jobs can use of one of the pool's machines, as far as is known before it boots.
     ///
     /// The kernel always keeps a few percent of the memory that the cloud advertises. Where jobs

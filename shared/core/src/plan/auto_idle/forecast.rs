@@ -27,8 +27,9 @@ const RETENTION: f32 = 0.995;
 /// How many arrivals an event is expected to bring, before anything has been learnt.
 const PRIOR: f32 = 0.05;
 
-/// The fixed `idle_timeout` that `auto` measures itself against.
-const BASELINE_TIMEOUT: Duration = Duration::minutes(5);
+/// The fixed `idle_timeout` that `auto` measures itself against. For large nodes it is shortened, as
+/// a fixed one would be, and that is the `baseline` below.
+pub(super) const BASELINE_TIMEOUT: Duration = Duration::minutes(5);
 /// For each arrival that would wait for a boot under the baseline, `auto` aims to have this many.
 const TARGET_SHARE_OF_WAITS: f32 = 0.85;
 /// How far one arrival moves `caution`, which scales the cost of a wait, towards that aim.
@@ -51,14 +52,14 @@ type Decay = [f32; Forecast::TIME_SCALES];
 impl Forecast {
     /// Takes in an event: `wanted` is the new number of nodes that jobs hold or wait for. `waits`
     /// says that this plan has to launch or start some of them.
-    pub(super) fn learn(&mut self, wanted: u32, waits: bool, now: Timestamp) {
+    pub(super) fn learn(&mut self, wanted: u32, waits: bool, baseline: Duration, now: Timestamp) {
         let nodes = u16::try_from(wanted.abs_diff(self.wanted)).unwrap_or(u16::MAX);
         let class = u32::from(nodes).next_power_of_two().ilog2() as usize;
         self.sizes.resize(self.sizes.len().max(class + 1), JobSize::default());
         let is_arrival = wanted > self.wanted;
         let decay = decay_over(Duration::between(self.changed_at, now));
 
-        self.peaks.retain(|&(at, _)| now < at + BASELINE_TIMEOUT);
+        self.peaks.retain(|&(at, _)| now < at + baseline);
         if is_arrival {
             let baseline_waits = self.peaks.iter().all(|&(_, peak)| peak < wanted);
             self.adjust_caution(waits, baseline_waits);
@@ -150,9 +151,15 @@ impl Forecast {
     /// are worth keeping then.
     ///
     /// Gains and costs are compared over the length of one boot, in which each idle node costs 1.
-    pub(super) fn worth_keeping(&self, unused: u16) -> impl Fn(Duration) -> u16 {
+    pub(super) fn worth_keeping(
+        &self,
+        unused: u16,
+        baseline: Duration,
+    ) -> impl Fn(Duration) -> u16 {
         let boot = seconds(self.boot_time.unwrap_or(Duration::minutes(2)));
-        let cost_of_a_wait = COST_OF_A_WAIT * self.caution.exp();
+        // A large node costs more to keep, by as much as its baseline is shorter.
+        let scale = seconds(baseline) / seconds(BASELINE_TIMEOUT);
+        let cost_of_a_wait = COST_OF_A_WAIT * scale * self.caution.exp();
         // Nodes that other jobs free may make up the rest of a large job, but not most of it.
         let sizes = self.sizes.iter().filter(|size| size.nodes < f32::from(unused) * 2.0);
         let sizes: Vec<_> =

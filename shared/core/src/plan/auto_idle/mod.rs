@@ -6,10 +6,11 @@
 
 mod forecast;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use jiff::Timestamp;
 
+use self::forecast::BASELINE_TIMEOUT;
 use super::{
     input::{Context, NodeView},
     scale_out::{Slot, Tier},
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     config::IdleTimeout,
     model::{Forecast, Intent},
-    units::{Duration, PoolId, count},
+    units::{Amount, Duration, PoolId, count},
 };
 
 /// Whatever the forecast, nothing is kept once a pool has been quiet for this long.
@@ -31,32 +32,63 @@ pub(super) struct Warm<'a> {
     pub(super) nodes: Vec<&'a NodeView<'a>>,
 }
 
-/// Updates each such pool's forecast from its slots, and picks the idle nodes to keep.
+/// Updates each such pool's forecasts from its slots, and picks the idle nodes to keep.
 pub(super) fn keep_warm<'a>(cx: &Context<'_>, slots: &[Slot<'a>]) -> Warm<'a> {
     let mut warm = Warm { forecasts: BTreeMap::new(), nodes: vec![] };
-    let pools = cx.config.pools.iter().filter(|(_, pool)| pool.idle_timeout == IdleTimeout::Auto);
-    for (pool, _) in pools {
-        let own: Vec<_> = slots.iter().filter(|slot| slot.pool == Some(pool)).collect();
-        let mut forecast = updated_forecast(cx, pool, &own);
-        let nodes;
-        (nodes, forecast.warm) = nodes_to_keep(cx, &forecast, &own);
-        warm.nodes.extend(nodes);
-        warm.forecasts.insert(pool.clone(), forecast);
+    let pools = cx.pools.iter().filter(|(_, it)| it.settings.idle_timeout == IdleTimeout::Auto);
+    for (&pool, view) in pools {
+        let mut small = cx.before.forecasts.get(pool).cloned().unwrap_or_default();
+        let mut large = mem::take(&mut small.large);
+        let sizing = view.right_sizing;
+        large.retain(|cpus, _| sizing.is_large(Amount::whole(*cpus)));
+        let large_size = |cpus: Amount| sizing.is_large(cpus).then_some(cpus.floor());
+
+        let mut groups: BTreeMap<_, Group<'_, '_>> = large
+            .keys()
+            .map(|cpus| Some(*cpus))
+            .chain([None])
+            .map(|it| (it, Group::default()))
+            .collect();
+        for slot in slots.iter().filter(|slot| slot.pool == Some(pool)) {
+            groups.entry(large_size(slot.size.cpus)).or_default().slots.push(slot);
+        }
+        for full in cx.snapshot.full_nodes_in(pool) {
+            groups.entry(large_size(full.cpus)).or_default().full += full.count;
+        }
+        // A wait is worth as much on one size as on another, so the sizes share their `caution`.
+        let mut caution = small.caution;
+        for (cpus, group) in groups {
+            let forecast = cpus.map_or(&mut small, |cpus| large.entry(cpus).or_default());
+            let baseline = sizing.shorten(Amount::whole(cpus.unwrap_or(0)), BASELINE_TIMEOUT);
+            forecast.caution = caution;
+            update(cx, forecast, &group, baseline);
+            caution = forecast.caution;
+            let nodes;
+            (nodes, forecast.warm) = nodes_to_keep(cx, forecast, &group.slots, baseline);
+            warm.nodes.extend(nodes);
+        }
+        warm.forecasts.insert(pool.clone(), Forecast { caution, large, ..small });
     }
     warm
 }
 
-/// Tells the pool's forecast how many nodes jobs now hold or wait for, if that has changed.
-fn updated_forecast(cx: &Context<'_>, pool: &PoolId, slots: &[&Slot<'_>]) -> Forecast {
-    let mut forecast = cx.before.forecasts.get(pool).cloned().unwrap_or_default();
-    let in_use = || slots.iter().filter(|slot| slot.is_in_use());
-    let wanted = count(in_use().count()) + cx.snapshot.full_nodes_in(pool);
+/// The nodes that one forecast is of: a pool's small ones, or its large ones of one size.
+#[derive(Default)]
+struct Group<'s, 'a> {
+    slots: Vec<&'s Slot<'a>>,
+    /// How many more are busy, and only counted.
+    full: u32,
+}
+
+/// Tells the forecast how many nodes jobs now hold or wait for, if that has changed.
+fn update(cx: &Context<'_>, forecast: &mut Forecast, group: &Group<'_, '_>, baseline: Duration) {
+    let in_use = || group.slots.iter().filter(|slot| slot.is_in_use());
+    let wanted = count(in_use().count()) + group.full;
     if wanted != forecast.wanted {
         let waits_for_a_boot = in_use().any(|slot| slot.tier >= Tier::Stopped);
-        forecast.learn(wanted, waits_for_a_boot, cx.now);
-        forecast.boot_time = median_boot_time(slots).or(forecast.boot_time);
+        forecast.learn(wanted, waits_for_a_boot, baseline, cx.now);
+        forecast.boot_time = median_boot_time(&group.slots).or(forecast.boot_time);
     }
-    forecast
 }
 
 /// Returns the idle nodes that the forecast finds worth keeping. If there are any, it also returns
@@ -65,6 +97,7 @@ fn nodes_to_keep<'a>(
     cx: &Context<'_>,
     forecast: &Forecast,
     slots: &[&Slot<'a>],
+    baseline: Duration,
 ) -> (Vec<&'a NodeView<'a>>, Option<(u32, Timestamp)>) {
     // A node that has already been released is not taken back for a job that is only forecast.
     let unused = slots.iter().filter(|slot| {
@@ -73,12 +106,12 @@ fn nodes_to_keep<'a>(
             && slot.node().is_none_or(|node| node.intent == Intent::Keep)
     });
     let worth_keeping =
-        forecast.worth_keeping(unused.clone().count().try_into().unwrap_or(u16::MAX));
+        forecast.worth_keeping(unused.clone().count().try_into().unwrap_or(u16::MAX), baseline);
 
     let quiet = Duration::between(forecast.changed_at, cx.now);
     let last_review = review_times().take_while(|time| *time <= quiet).last().unwrap_or_default();
     let most = if quiet < LONGEST_QUIET { worth_keeping(last_review).into() } else { 0 };
-    let live = unused.filter(|slot| slot.tier == Tier::Live).filter_map(|slot| slot.node());
+    let live = unused.filter(|slot| slot.tier <= Tier::Cordoned).filter_map(|slot| slot.node());
     let nodes: Vec<_> = live.take(most).collect();
     if nodes.is_empty() {
         return (nodes, None);

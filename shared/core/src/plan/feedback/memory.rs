@@ -32,12 +32,12 @@ pub(super) fn update(cx: &Context<'_>, revisions: &BTreeMap<PoolId, Digest>) -> 
     for node in cx.nodes.iter().filter(|node| node.can_stay()) {
         let revision = node.machine.revision.as_ref();
         if let Some(host) = node.host()
-            && revision.is_none_or(|own| revisions.get(&node.machine.pool) == Some(own))
+            && revision.is_none_or(|own| revisions.get(node.pool) == Some(own))
             && host.healthy
             && !host.busy
             && host.free.memory_mib > Amount::ZERO
         {
-            let most = seen.entry((&node.machine.pool, &node.machine.offer.instance_type));
+            let most = seen.entry((node.pool, &node.machine.offer.instance_type));
             let most = most.or_default();
             *most = host.free.memory_mib.max(*most);
         }

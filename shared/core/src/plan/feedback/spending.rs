@@ -67,7 +67,7 @@ type Rate = (Dollars, u32);
 pub(super) fn update(cx: &Context<'_>) -> Spending {
     let mut rates = BTreeMap::<_, Rate>::new();
     for node in cx.nodes.iter().filter(|node| node.is_billed()) {
-        let (per_hour, unpriced) = rates.entry(&node.machine.pool).or_default();
+        let (per_hour, unpriced) = rates.entry(node.pool).or_default();
         *per_hour += node.price;
         *unpriced += u32::from(!node.is_priced);
     }

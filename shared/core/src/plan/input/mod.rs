@@ -9,11 +9,12 @@ mod last_plan;
 mod launches;
 mod node_view;
 mod pool_view;
+mod right_sizing;
 
-pub use self::freshness::is_recent;
 pub(super) use self::{
     context::Context,
     last_plan::last_plan,
     launches::{LaunchReview, review_launches},
     node_view::NodeView,
 };
+pub use self::{freshness::is_recent, right_sizing::RightSizing};

@@ -4,11 +4,11 @@ use std::ops::Deref;
 
 use jiff::Timestamp;
 
-use super::pool_view::PoolView;
+use super::{pool_view::PoolView, right_sizing::RightSizing};
 use crate::{
     config::Pool,
     model::{Host, HostState, Node, Reason, Sighting},
-    units::{Dollars, Resources},
+    units::{Dollars, PoolId, Resources},
 };
 
 /// A node with all that the snapshot says about it. It dereferences to the stored [`Node`].
@@ -16,6 +16,8 @@ pub(in crate::plan) struct NodeView<'a> {
     /// Its place in the context's list of nodes.
     pub(in crate::plan) index: usize,
     node: &'a Node,
+    /// Its pool's name. The nodes of a pool share one copy, which is far quicker to compare.
+    pub(in crate::plan) pool: &'a PoolId,
     /// Its pool's settings, or `None` if the pool has been removed from the cluster file.
     pub(in crate::plan) settings: Option<&'a Pool>,
     /// What the agent's report says of it, if anything.
@@ -30,6 +32,8 @@ pub(in crate::plan) struct NodeView<'a> {
     pub(in crate::plan) outdated: Option<Reason>,
     /// When it must stop taking jobs, if it is in a block.
     pub(in crate::plan) closes_at: Option<Timestamp>,
+    /// Its pool's. It is off for a reserved machine, whose room is paid for anyway.
+    pub(in crate::plan) right_sizing: RightSizing,
 }
 
 impl<'a> NodeView<'a> {
@@ -44,12 +48,16 @@ impl<'a> NodeView<'a> {
         Self {
             index,
             node,
+            pool: pool.map_or(&node.machine.pool, |pool| pool.id),
             settings: pool.map(|pool| pool.settings),
             sighting,
             advertised: listing.map_or(&node.size, |listing| &listing.size),
             price: price.unwrap_or_default(),
             is_priced: price.is_some(),
             closes_at: pool.and_then(|pool| pool.reservation(&node.machine.offer)?.closes_at()),
+            right_sizing: (pool.filter(|_| node.place_in().is_none()))
+                .map(|pool| pool.right_sizing)
+                .unwrap_or_default(),
             outdated: match pool {
                 Some(pool) => (!pool.would_launch(&node.machine)).then_some(Reason::Outdated),
                 None => Some(Reason::PoolRemoved),
@@ -60,6 +68,11 @@ impl<'a> NodeView<'a> {
     /// Its host in the scheduler, if the scheduler has one.
     pub(in crate::plan) fn host(&self) -> Option<&'a Host> {
         self.sighting?.host.as_ref()
+    }
+
+    /// Whether `right_sizing` counts it as large.
+    pub(in crate::plan) fn is_large(&self) -> bool {
+        self.right_sizing.is_large(self.advertised.cpus)
     }
 
     /// Whether the scheduler shows a job on it.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::right_sizing::RightSizing;
 use crate::{
     boot,
     config::{Machines, Pool},
@@ -12,7 +13,7 @@ use crate::{
 
 /// A pool's settings, with what has been worked out from them once for the whole plan.
 pub(in crate::plan) struct PoolView<'a> {
-    id: &'a PoolId,
+    pub(super) id: &'a PoolId,
     pub(in crate::plan) settings: &'a Pool,
     /// The pool's cloud block.
     pub(in crate::plan) machines: Machines,
@@ -21,6 +22,7 @@ pub(in crate::plan) struct PoolView<'a> {
     /// The revision that a machine launched now would have. It is unknown while the image is an
     /// alias that has yet to be resolved.
     pub(in crate::plan) revision: Option<Digest>,
+    pub(in crate::plan) right_sizing: RightSizing,
     /// The features that some of its machines have.
     machine_features: BTreeSet<&'a str>,
 }
@@ -37,7 +39,10 @@ impl<'a> PoolView<'a> {
         };
         let kinds = stock.into_iter().flat_map(|stock| stock.listings.chunk_by(Listing::is_like));
         let machine_features = kinds.flat_map(|it| config.machine_features(&it[0].offer)).collect();
-        Self { id, settings, machines: settings.machines(), catalogue, revision, machine_features }
+        let right_sizing =
+            stock.map(|it| RightSizing::of(config, settings, it)).unwrap_or_default();
+        let machines = settings.machines();
+        Self { id, settings, machines, catalogue, revision, right_sizing, machine_features }
     }
 
     /// Whether the pool has a queue and the features that jobs of this shape ask for.

@@ -37,14 +37,15 @@ fn has_idled_enough(cx: &Context<'_>, node: &NodeView<'_>) -> bool {
     // A node that was taken back is left alone until its host has reopened. Otherwise two idle
     // nodes could take each other's place for ever, each released while the other reopens.
     let is_closed = node.host().is_some_and(|host| host.state == HostState::Closed);
-    if node.intent == Intent::Keep && is_closed && !cx.will_not_reopen(node) {
+    if node.should_be_open() && is_closed && !cx.will_not_reopen(node) {
         return false;
     }
     // If the agent was down, we can't know that the node stayed idle, so its timer restarts. A node
     // that is already being drained stays so.
     node.intent == Intent::Release(Reason::Idle)
         || match pool.idle_timeout {
-            IdleTimeout::Fixed(limit) => cx.has_passed(limit.end(since)),
+            IdleTimeout::Fixed(limit) => cx
+                .has_passed(node.right_sizing.idle_timeout(node.advertised.cpus, limit).end(since)),
             // The nodes that the forecast finds worth keeping were among the needed.
             IdleTimeout::Auto => true,
         }

@@ -16,14 +16,16 @@
 //! The first two hold whatever the demand, so they run before demand is placed, and the last
 //! after. `endings` deals with the machines of nodes that have left the scheduler, or that an
 //! earlier plan evicted. It too runs before demand is placed, since jobs may be given the stopped
-//! ones.
+//! ones. `cordon` keeps new jobs off some of the nodes that stay, so that they fall idle sooner.
 
+mod cordon;
 mod endings;
 mod idle;
 mod rolling;
 mod rules;
 
 pub(super) use self::{
+    cordon::cordon,
     endings::{Endings, end_machines},
     idle::release_idle,
     rolling::unwanted,

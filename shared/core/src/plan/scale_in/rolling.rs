@@ -44,14 +44,14 @@ pub(in crate::plan) fn unwanted<'a>(
     let mut places = BTreeMap::new();
     let (first, rest): (Vec<_>, Vec<_>) = staying.into_iter().partition(|node| {
         let min_nodes = || node.settings.map_or(0, |pool| pool.min_nodes_at(cx.now));
-        let left = places.entry(&node.machine.pool).or_insert_with(min_nodes);
+        let left = places.entry(node.pool).or_insert_with(min_nodes);
         let has_place = *left > 0 || node.is_protected();
         *left = left.saturating_sub(1);
         has_place
     });
     let mut unwanted = vec![];
     for node in first.into_iter().chain(rest) {
-        let (pool, price) = (&node.machine.pool, node.price);
+        let (pool, price) = (node.pool, node.price);
         let expiry = node.joined_at.map(|at| node.expires_at().max(at + SHORTEST_SERVICE));
         let reason = (node.outdated)
             .or_else(|| expiry.is_some_and(|at| cx.has_passed(at)).then_some(Reason::Expired))
@@ -81,7 +81,7 @@ pub(super) fn next_batch<'a>(
     unwanted.sort_by_key(|(node, _)| (!is_rolling(node), node.is_busy(), node.machine.boot));
     let mut pools = BTreeMap::new();
     unwanted.retain(|&(node, reason)| {
-        let pool = &node.machine.pool;
+        let pool = node.pool;
         let progress = pools.entry(pool).or_insert_with(|| Progress {
             can_launch: can_launch(cx, feedback, boots, pool),
             is_trial_due: boots
@@ -161,7 +161,7 @@ impl Progress {
             ..Self::default()
         };
         let mut alive = progress.starting;
-        for node in cx.nodes.iter().filter(|node| node.machine.pool == *pool) {
+        for node in cx.nodes.iter().filter(|node| *node.pool == *pool) {
             let (is_alive, has_joined) = (node.machine.state.is_alive(), node.joined_at.is_some());
             alive += u32::from(is_alive);
             progress.joined += u32::from(has_joined && node.is_counted());

@@ -10,7 +10,7 @@ use crate::{
     model::{Cap, Offer, Spending},
     plan::input::{Context, LaunchReview},
     ports::Kind,
-    units::{Dollars, PoolId},
+    units::{Dollars, PoolId, count},
 };
 
 /// The cluster's caps and each pool's, with the machines that have been counted against them.
@@ -98,7 +98,7 @@ impl<'a> Caps<'a> {
         let mut caps = Self::unused(cx, spending);
         for node in cx.nodes.iter().filter(|node| node.machine.state.is_alive()) {
             // A machine counts until the cloud says that it is going, since it may refuse to go.
-            caps.take(&node.machine.pool, 1, node.price);
+            caps.take(node.pool, 1, node.price);
         }
         for full in &cx.snapshot.full_nodes {
             caps.take(&full.pool, full.count, full.price_per_hour);
@@ -113,7 +113,10 @@ impl<'a> Caps<'a> {
             }
         }
         for pending in &launches.pending {
-            caps.take(&pending.launch.pool, pending.expected, pending.launch.price_per_hour);
+            // The stopped nodes that one launch starts may differ in price.
+            pending.starting.iter().for_each(|node| caps.take(node.pool, 1, node.price));
+            let new = pending.expected - count(pending.starting.len());
+            caps.take(&pending.launch.pool, new, pending.launch.price_per_hour);
         }
         caps
     }

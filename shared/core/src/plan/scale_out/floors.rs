@@ -35,7 +35,7 @@ pub(in crate::plan) fn fill_floors<'a>(
 ) -> Layout<'a> {
     for node in cx.nodes.iter().filter(|node| node.is_protected() || !intents.keeps(node)) {
         if let Some(work) = work_to_replace(cx, node) {
-            let pool = &node.machine.pool;
+            let pool = node.pool;
             claim_idle(&mut packer, pool, work, 1, &Need::Replacement { pool: pool.clone() });
         }
     }
@@ -132,7 +132,7 @@ fn work_to_replace(cx: &Context<'_>, node: &NodeView<'_>) -> Option<Resources> {
     let host = node.host().filter(|host| host.busy)?;
     let is_due = cx.has_passed(notice.due - lead) && !cx.has_passed(notice.due + lead);
     is_due.then(|| {
-        let (pool, offer) = (&node.machine.pool, &node.machine.offer);
+        let (pool, offer) = (node.pool, &node.machine.offer);
         let learnt = &cx.before.usable_memory_mib;
         let mut used = usable_size(cx, learnt, pool, &offer.instance_type, &node.size);
         used.take(&host.free, 1);
@@ -143,7 +143,7 @@ fn work_to_replace(cx: &Context<'_>, node: &NodeView<'_>) -> Option<Resources> {
 /// Counts the pool's nodes that will be there whatever `min_nodes` says: those that are kept and
 /// not idle, and the machines that this plan has claimed and that have yet to come up.
 fn nodes_in_use(cx: &Context<'_>, slots: &[Slot<'_>], intents: &Intents, pool: &PoolId) -> u32 {
-    let kept = cx.nodes.iter().filter(|node| node.machine.pool == *pool && intents.keeps(node));
+    let kept = cx.nodes.iter().filter(|node| *node.pool == *pool && intents.keeps(node));
     let mut in_use = kept.count();
     for slot in slots.iter().filter(|slot| slot.pool == Some(pool)) {
         match slot.node().filter(|node| node.can_stay()) {
@@ -151,5 +151,5 @@ fn nodes_in_use(cx: &Context<'_>, slots: &[Slot<'_>], intents: &Intents, pool: &
             None => in_use += usize::from(slot.usage == Usage::Claimed),
         }
     }
-    count(in_use) + cx.snapshot.full_nodes_in(pool)
+    count(in_use) + cx.snapshot.full_nodes_in(pool).map(|it| it.count).sum::<u32>()
 }

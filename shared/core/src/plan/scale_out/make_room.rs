@@ -72,9 +72,9 @@ impl<'a> RoomMaker<'a> {
     ) -> Self {
         let mut kept = BTreeMap::<_, u32>::new();
         for node in &cx.nodes {
-            *kept.entry(&node.machine.pool).or_default() += u32::from(intents.keeps(node));
+            *kept.entry(node.pool).or_default() += u32::from(intents.keeps(node));
             if is_going(cx, node) {
-                caps.set_going(&node.machine.pool, node.price, true);
+                caps.set_going(node.pool, node.price, true);
             }
         }
         let is_idle_node = |&index: &usize| slots[index].is_idle() && slots[index].node().is_some();
@@ -132,8 +132,7 @@ impl<'a> RoomMaker<'a> {
             // A drain that has begun goes on, even if the job's wait has been timed afresh.
             let may_drain = |&at: &usize| {
                 slots[at].node().is_some_and(|node| {
-                    (is_overdue || node.intent == MAKING_ROOM)
-                        && !self.awaited.contains(&node.machine.pool)
+                    (is_overdue || node.intent == MAKING_ROOM) && !self.awaited.contains(node.pool)
                 })
             };
             let mut any = Self::candidates(slots, (0..slots.len()).filter(may_drain));
@@ -184,7 +183,7 @@ impl<'a> RoomMaker<'a> {
         let mut picked = vec![];
         while let Err(cap) = caps.room_later(machine.pool, machine.price, machines) {
             let helps = |&(_, node): &(usize, &NodeView<'_>)| {
-                let pool = &node.machine.pool;
+                let pool = node.pool;
                 let min_nodes = node.settings.map_or(0, |it| it.min_nodes_at(self.cx.now));
                 let frees_some = node.place_in().is_none() || matches!(cap, Cap::MaxNodes { .. });
                 // Another pool keeps its `min_nodes`. In the job's pool, the new node makes it up.
@@ -213,8 +212,8 @@ impl<'a> RoomMaker<'a> {
     }
 
     fn set_going(&mut self, caps: &mut Caps<'a>, node: &'a NodeView<'a>, is_going: bool) {
-        caps.set_going(&node.machine.pool, node.price, is_going);
-        let kept = self.kept.entry(&node.machine.pool).or_default();
+        caps.set_going(node.pool, node.price, is_going);
+        let kept = self.kept.entry(node.pool).or_default();
         *kept = if is_going { *kept - 1 } else { *kept + 1 };
     }
 }

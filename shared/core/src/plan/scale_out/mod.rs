@@ -28,6 +28,7 @@ pub(super) use self::{
     floors::{Surge, fill_floors},
     jobs::place_jobs,
     launches::launches_to_send,
+    packer::Layout,
     slots::{Slot, Tier},
     supply::gather_supply,
 };

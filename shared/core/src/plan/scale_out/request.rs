@@ -7,15 +7,27 @@ use crate::{
     config::Config,
     model::{Offer, Placement, RuledOut, Shape, Spread},
     plan::input::NodeView,
-    units::{Amount, PoolId, Resources, Zone},
+    units::{Amount, Duration, PoolId, Resources, Zone},
 };
+
+/// When a request is given room on a cordoned node.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sharing {
+    /// Whenever it fits.
+    Always,
+    /// If that is likely to cost no more than a machine of its own.
+    IfNoDearer { time_limit: Option<Duration> },
+}
 
 /// What the packer places. It is made of *units*, each of which must lie on one host. A unit is a
 /// whole job, or else one rank (one process) of a job that may span several hosts.
 #[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a rule of its own")]
 pub(super) struct Request<'a> {
     config: &'a Config,
     shape: &'a Shape,
+    /// Whether the shape asks for no feature, and has no rule about its hosts.
+    is_unrestricted: bool,
     /// The one zone that its machines may be bought in, if it is bound to one.
     zone: Option<Zone>,
     /// Whether only a reserved machine will do.
@@ -24,6 +36,9 @@ pub(super) struct Request<'a> {
     pub(super) each: Resources,
     /// How many units make one job.
     pub(super) ranks: u32,
+    /// The most hosts that they may be on.
+    pub(super) max_hosts: Option<u32>,
+    pub(super) sharing: Sharing,
     /// The most units that one host may take, however much room it has.
     most_per_host: u32,
     /// The pools that may run it.
@@ -68,10 +83,13 @@ impl<'a> Request<'a> {
         let mut request = Self {
             config,
             shape,
+            is_unrestricted: shape.features.is_empty() && shape.placement.is_unrestricted(),
             zone: None,
             needs_reserved: false,
             each,
             ranks,
+            max_hosts: shape.placement.max_hosts,
+            sharing: Sharing::Always,
             most_per_host,
             pools,
             failing_pools,
@@ -127,6 +145,11 @@ impl<'a> Request<'a> {
         Self { zone: Some(zone.clone()), ..self.clone() }
     }
 
+    /// The same request, with another limit on its hosts.
+    pub(super) fn on_at_most(&self, max_hosts: Option<u32>) -> Self {
+        Self { max_hosts, ..self.clone() }
+    }
+
     /// Whether its hosts must tell the scheduler of their cores and threads.
     pub(super) fn needs_topology(&self) -> bool {
         self.shape.placement.needs_topology
@@ -180,7 +203,12 @@ impl<'a> Request<'a> {
 
     /// How many units this slot takes, which is none if the request may not or should not use it.
     pub(super) fn units_on(&self, slot: &Slot<'_>) -> u32 {
-        if self.would_waste_gpus(slot) || self.needs_host_to_itself() && !slot.is_idle() {
+        let is_too_full =
+            slot.free.cpus < self.each.cpus || slot.free.memory_mib < self.each.memory_mib;
+        if is_too_full
+            || self.would_waste_gpus(slot)
+            || self.needs_host_to_itself() && !slot.is_idle()
+        {
             return 0;
         }
         let units = self.units_beside(slot.pool, slot.size.cpus.minus(slot.free.cpus), &slot.free);
@@ -206,12 +234,20 @@ impl<'a> Request<'a> {
 
     /// Puts so many units on the slot.
     pub(super) fn occupy(&self, slot: &mut Slot<'_>, units: u32) {
-        slot.usage = Usage::Claimed;
+        (slot.usage, slot.awaits_others) = (Usage::Claimed, false);
         slot.free.take(&self.each, units);
         slot.owner.clone_from(&self.shape.placement.owner);
         if self.shape.exclusive {
             slot.free = Resources::default();
         }
+    }
+
+    /// Whether any machine of its pools will do, as for most jobs. Their nodes need then not be read.
+    fn takes_any_machine(&self) -> bool {
+        self.is_unrestricted
+            && self.zone.is_none()
+            && !self.needs_reserved
+            && self.ruled_out.is_none()
     }
 
     /// Whether the job could run on the slot's host, if there were room.
@@ -226,10 +262,11 @@ impl<'a> Request<'a> {
                 self.pools.contains(&pool)
                     && slot.size.holds(&placement.least_host) > 0
                     && !(placement.needs_topology && slot.lacks_topology)
-                    && !slot.node().is_some_and(is_barred)
-                    && slot.offers().iter().all(|offer| {
-                        self.takes_offer(pool, offer, &slot.size) && !self.outlasts(offer)
-                    })
+                    && (self.takes_any_machine()
+                        || !slot.node().is_some_and(is_barred)
+                            && slot.offers().iter().all(|offer| {
+                                self.takes_offer(pool, offer, &slot.size) && !self.outlasts(offer)
+                            }))
             }
             (None, Origin::Other(host)) if !self.needs_empty_host && self.ruled_out.is_none() => {
                 self.shape.admits(&host.queues, |name| host.features.iter().any(|it| it == name))

@@ -14,7 +14,7 @@ use crate::{
     units::{Amount, LaunchId, PoolId, Resources},
 };
 
-/// How many slots one entry of the index covers.
+/// How many slots one entry of the index covers, and how many of those one of its upper entries.
 const BLOCK: usize = 16;
 
 /// How soon a slot could take a job. Sooner tiers are filled first.
@@ -22,6 +22,8 @@ const BLOCK: usize = 16;
 pub(in crate::plan) enum Tier {
     /// Its host is open and healthy now.
     Live,
+    /// Its node is large, and is cordoned or released for being idle, or was until the last plans.
+    Cordoned,
     /// It is launching, booting or being reopened.
     OnItsWay,
     /// Its node was released, and can still be taken back.
@@ -66,13 +68,18 @@ pub(in crate::plan) struct Slot<'a> {
     /// `None` for a host that isn't ours.
     pub(in crate::plan) pool: Option<&'a PoolId>,
     /// All that jobs could use of the machine. It is empty for a host that isn't ours.
-    pub(super) size: Resources,
+    pub(in crate::plan) size: Resources,
     /// What is left after its running jobs, and after what this plan has put there.
     pub(super) free: Resources,
     /// The user whose jobs have it to themselves, if any have.
     pub(super) owner: Option<String>,
     /// Whether its host is known not to tell the scheduler of its cores and threads.
     pub(super) lacks_topology: bool,
+    /// Whether it is claimed only by jobs whose other hosts have yet to boot.
+    pub(super) awaits_others: bool,
+    /// Whether a waiting job fits it, and costs less elsewhere. The scheduler would give that job
+    /// the room, so the node is not opened for a later one.
+    pub(super) is_turned_down: bool,
     /// For a machine that has no node yet, the offers from which the cloud may fill its launch.
     pub(super) launched_from: Option<Rc<[Offer]>>,
 }
@@ -95,6 +102,8 @@ impl<'a> Slot<'a> {
             size,
             owner: None,
             lacks_topology: tier == Tier::Stopped,
+            awaits_others: false,
+            is_turned_down: false,
             launched_from: None,
         }
     }
@@ -110,6 +119,8 @@ impl<'a> Slot<'a> {
             free: host.free.clone(),
             owner: None,
             lacks_topology: false,
+            awaits_others: false,
+            is_turned_down: false,
             launched_from: None,
         }
     }
@@ -157,6 +168,8 @@ pub(super) struct Slots<'a> {
     /// One entry for each whole block. It is cleared whenever a slot in the block may change, and
     /// worked out again when it is next needed.
     index: Vec<Option<MostFree>>,
+    /// The same for each whole run of [`BLOCK`] blocks.
+    upper: Vec<Option<MostFree>>,
 }
 
 /// The most of each resource that any slot of one block has free, among those with a free CPU.
@@ -171,12 +184,22 @@ struct MostFree {
 impl MostFree {
     fn of(block: &[Slot<'_>]) -> Self {
         let open = block.iter().filter(|slot| slot.free.cpus > Amount::ZERO);
-        open.fold(Self::default(), |most, slot| Self {
-            cpus: most.cpus.max(slot.free.cpus),
-            memory_mib: most.memory_mib.max(slot.free.memory_mib),
-            gpus: most.gpus.max(slot.free.gpus),
-            any_idle: most.any_idle || slot.is_idle(),
-        })
+        let each = open.map(|slot| Self {
+            cpus: slot.free.cpus,
+            memory_mib: slot.free.memory_mib,
+            gpus: slot.free.gpus,
+            any_idle: slot.is_idle(),
+        });
+        each.fold(Self::default(), Self::with)
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self {
+            cpus: self.cpus.max(other.cpus),
+            memory_mib: self.memory_mib.max(other.memory_mib),
+            gpus: self.gpus.max(other.gpus),
+            any_idle: self.any_idle || other.any_idle,
+        }
     }
 
     /// Whether no slot of the block can hold `each`. That is never sure of a request for no CPU,
@@ -192,18 +215,21 @@ impl MostFree {
 
 impl<'a> Slots<'a> {
     pub(super) fn new(all: Vec<Slot<'a>>) -> Self {
-        Self { index: vec![None; all.len() / BLOCK], all }
+        let blocks = all.len() / BLOCK;
+        Self { index: vec![None; blocks], upper: vec![None; blocks / BLOCK], all }
     }
 
     /// Adds slots at the end, so that they are filled last.
     pub(super) fn extend(&mut self, more: Vec<Slot<'a>>) {
         self.all.extend(more);
         self.index.resize(self.all.len() / BLOCK, None);
+        self.upper.resize(self.index.len() / BLOCK, None);
     }
 
     /// Lends out every slot to be changed, and so clears the whole index.
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Slot<'a>> {
         self.index.fill(None);
+        self.upper.fill(None);
         self.all.iter_mut()
     }
 
@@ -215,15 +241,32 @@ impl<'a> Slots<'a> {
         each: &Resources,
         needs_idle: bool,
     ) -> usize {
-        while from.is_multiple_of(BLOCK)
-            && let Some(most) = self.index.get_mut(from / BLOCK)
-            && most
-                .get_or_insert_with(|| MostFree::of(&self.all[from..from + BLOCK]))
-                .rules_out(each, needs_idle)
-        {
-            from += BLOCK;
+        while from.is_multiple_of(BLOCK) && from / BLOCK < self.index.len() {
+            let block = from / BLOCK;
+            if block.is_multiple_of(BLOCK)
+                && self.most_in_run(block / BLOCK).is_some_and(|it| it.rules_out(each, needs_idle))
+            {
+                from += BLOCK * BLOCK;
+            } else if self.most_in_block(block).rules_out(each, needs_idle) {
+                from += BLOCK;
+            } else {
+                break;
+            }
         }
         from
+    }
+
+    fn most_in_block(&mut self, block: usize) -> MostFree {
+        *self.index[block].get_or_insert_with(|| MostFree::of(&self.all[block * BLOCK..][..BLOCK]))
+    }
+
+    /// Returns `None` if that run of blocks is not whole.
+    fn most_in_run(&mut self, run: usize) -> Option<MostFree> {
+        if self.upper.get(run)?.is_none() {
+            let blocks = (run * BLOCK..(run + 1) * BLOCK).map(|block| self.most_in_block(block));
+            self.upper[run] = blocks.reduce(MostFree::with);
+        }
+        self.upper[run]
     }
 }
 
@@ -245,9 +288,8 @@ impl<'a> Index<usize> for Slots<'a> {
 
 impl IndexMut<usize> for Slots<'_> {
     fn index_mut(&mut self, at: usize) -> &mut Self::Output {
-        if let Some(most) = self.index.get_mut(at / BLOCK) {
-            *most = None;
-        }
+        let entries = [self.index.get_mut(at / BLOCK), self.upper.get_mut(at / (BLOCK * BLOCK))];
+        entries.into_iter().flatten().for_each(|most| *most = None);
         &mut self.all[at]
     }
 }

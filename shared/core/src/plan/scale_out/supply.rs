@@ -14,13 +14,13 @@ use super::{
     slots::{Origin, Slot, Slots, Tier},
 };
 use crate::{
-    model::{Host, HostState, Intent, Membership, Source},
+    model::{Host, HostState, Intent, Membership, Reason, Source},
     plan::{
         feedback::{Feedback, usable_size},
         input::{Context, LaunchReview, NodeView},
         intents::Intents,
     },
-    units::{Duration, NodeId, PoolId},
+    units::{Amount, Duration, NodeId, PoolId},
 };
 
 /// A reopened host may take this long to answer again, and is still counted on meanwhile.
@@ -46,7 +46,7 @@ pub(in crate::plan) fn gather_supply<'a>(
 ) -> Supply<'a> {
     let learnt = &feedback.usable_memory;
     let idle_slot = |tier, origin, node: &'a NodeView<'a>| {
-        let (pool, offer) = (&node.machine.pool, &node.machine.offer);
+        let (pool, offer) = (node.pool, &node.machine.offer);
         let size = usable_size(cx, learnt, pool, &offer.instance_type, node.advertised);
         Slot::idle(tier, origin, pool, size)
     };
@@ -96,9 +96,17 @@ pub(in crate::plan) fn gather_supply<'a>(
 fn tier_of<'a>(cx: &Context<'_>, node: &NodeView<'a>) -> Option<(Tier, Option<&'a Host>)> {
     let host = node.host();
     if host.is_some_and(|host| host.is_working(&node.size)) {
-        return Some((Tier::Live, host));
+        return Some((if node.cordoned { Tier::Cordoned } else { Tier::Live }, host));
     }
-    let tier = if node.intent == Intent::Keep { Tier::OnItsWay } else { Tier::Closed };
+    let tier = match node.intent {
+        Intent::Keep | Intent::Release(Reason::Idle)
+            if node.is_large() && node.joined_at.is_some() =>
+        {
+            Tier::Cordoned
+        }
+        Intent::Keep => Tier::OnItsWay,
+        _ => Tier::Closed,
+    };
     // A node can be drained before any report has shown it open. One that was faulty from the start
     // still counts, or a broken pool would launch its successors as fast as they boot.
     if host.is_some_and(|host| host.hold.as_ref().is_some_and(|it| host.busy || !it.is_fault)) {
@@ -130,6 +138,8 @@ enum FillOrder<'a> {
         is_idle_at_a_cost: bool,
         idle_since: Option<Reverse<Timestamp>>,
     },
+    /// A node that is being opened again comes first, and then the fullest.
+    Cordoned(bool, Amount),
     /// Machines on their way are filled in the order that they were asked for. Each plan then lays
     /// the same demand out as the last did, and finds nothing more to buy.
     AskedFor(String),
@@ -141,7 +151,10 @@ impl<'a> FillOrder<'a> {
         match (slot.origin, slot.tier) {
             (Origin::Other(host), _) => Self::NotOurs(&host.name),
             (Origin::Launch(id), _) => Self::AskedFor(id.to_string()),
-            (Origin::Node(node), Tier::Stopped) => Self::Stopped(&node.machine.pool, node.id()),
+            (Origin::Node(node), Tier::Stopped) => Self::Stopped(node.pool, node.id()),
+            (Origin::Node(node), Tier::Cordoned) => {
+                Self::Cordoned(!node.should_be_open(), slot.free.cpus)
+            }
             (Origin::Node(node), Tier::Live) => {
                 let idle_since = node.sighting.and_then(|seen| seen.idle_since).map(Reverse);
                 let is_idle_at_a_cost = idle_since.is_some() && node.place_in().is_none();

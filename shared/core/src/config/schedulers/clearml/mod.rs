@@ -55,6 +55,10 @@ pub struct ClearMl {
 }
 
 impl SchedulerBlock for ClearMl {
+    fn can_reopen_hosts(&self) -> bool {
+        false
+    }
+
     fn check(&self, block: &mut Checker<'_>) {
         let urls = [
             ("address", Some(&self.address)),

@@ -84,9 +84,10 @@ impl SchedulerBlock for GridEngine {
 
 fn advice(_: &str) -> String {
     "Run the agent as root on the qmaster's host; it adds what else it needs. For jobs to start soon
-after their nodes, set these with `qconf -msconf`:
+after their nodes, and to fill one node before the next, set these with `qconf -msconf`:
 
     schedule_interval 0:0:5
-    flush_submit_sec  1"
+    flush_submit_sec  1
+    load_formula      slots"
         .to_owned()
 }

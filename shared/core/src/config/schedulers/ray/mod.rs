@@ -63,6 +63,10 @@ pub(super) struct Ray<'a> {
 }
 
 impl SchedulerBlock for Ray<'_> {
+    fn can_reopen_hosts(&self) -> bool {
+        false
+    }
+
     fn check(&self, block: &mut Checker<'_>) {
         check_address(self.address, without_port(self.address), block);
     }

@@ -19,7 +19,6 @@ start_munge() {
 # An announcement is a line for /etc/hosts in a munge credential. It counts only if root made it, or
 # any user could send a node's name to a machine of their choice.
 read_announcement() {
-    local text
     text=$(unmunge --keys=UID) && awk 'NR == 1 && !/^UID: .*\(0\)$/ { exit } NR > 2' <<<"$text"
 }
 
@@ -29,7 +28,6 @@ own_host_line() { printf '%s\n' "$HEADCOUNT_ADDRESS" "$(hostname -f 2>/dev/null)
 # Swaps names with the other nodes once Slurm lists this one. The comment tells the agent that a job
 # may now span them.
 meet_peers() {
-    local peers
     until scontrol show node "$HEADCOUNT_INSTANCE_ID" >/dev/null 2>&1; do sleep 0.3; done
     peers=$(sinfo --all -hN -o '%o %n %N %f' | awk -v own="$HEADCOUNT_ADDRESS" '$1 != own && $4 ~ /(^|,)headcount-/ { print $1, $2, $3 }')
     add_hosts <<<"$peers"
@@ -67,9 +65,9 @@ join() {
         listen_for_peers
         meet_peers &
     fi
-    set -- "$@" --conf "CPUs=$HEADCOUNT_CPUS$(hardware) RealMemory=$HEADCOUNT_MEMORY_MIB State=DRAIN Feature=$HEADCOUNT_FEATURES${HEADCOUNT_GRES:+ Gres=$HEADCOUNT_GRES}"
     step "running slurmd"
-    slurmd -D -Z -N "$HEADCOUNT_INSTANCE_ID" "$@"
+    # Slurm fills the nodes of lowest weight first: the small ones, and those with no GPU.
+    slurmd -D -Z -N "$HEADCOUNT_INSTANCE_ID" "$@" --conf "CPUs=$HEADCOUNT_CPUS$(hardware) Weight=$HEADCOUNT_CPUS${HEADCOUNT_GRES:+000} RealMemory=$HEADCOUNT_MEMORY_MIB State=DRAIN Feature=$HEADCOUNT_FEATURES${HEADCOUNT_GRES:+ Gres=$HEADCOUNT_GRES}"
 }
 
 # A slurmstepd that outlived its job at a shutdown would report it as failed or even as completed,

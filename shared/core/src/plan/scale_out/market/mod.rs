@@ -7,16 +7,16 @@
 mod choice;
 mod explain;
 mod obstacles;
+mod rates;
 mod reserved;
+mod sizes;
 mod spot;
-
-use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-pub(super) use self::{choice::Rank, reserved::ReservedRoom};
+pub(super) use self::{choice::Rank, rates::Rates, reserved::ReservedRoom};
 use self::{
-    choice::{Choice, dearest, one_per_zone, ranking_price},
+    choice::{Choice, dearest, ranking_price},
     explain::explain,
     obstacles::Obstacles,
 };
@@ -32,7 +32,7 @@ use crate::{
         feedback::{BootRecords, Feedback},
         input::Context,
     },
-    units::{Dollars, PoolId, Resources, Zone},
+    units::{Dollars, PoolId, Resources},
 };
 
 /// What one plan could buy, and what it has bought so far.
@@ -124,17 +124,6 @@ impl<'a> Market<'a> {
         choices.map(|choice| &choice.usable).collect()
     }
 
-    /// The rank and the price of the best machines for one whole job, whatever stands in their way
-    /// now. Returns `None` if no machine would do.
-    pub(super) fn best_for(&self, request: &Request<'_>) -> Option<(Rank, Dollars)> {
-        let costs = self.choices.iter().filter_map(|choice| {
-            let holds = Some(self.units_in(choice, request)).filter(|holds| *holds > 0)?;
-            let price = choice.listings_for(request).map(ranking_price).min()?;
-            Some((choice.rank, price * request.ranks.div_ceil(holds)))
-        });
-        costs.min()
-    }
-
     /// Whether some pool may have enough machines without GPUs for one whole job.
     pub(super) fn is_wide_enough_without_gpus(&self, request: &Request<'_>) -> bool {
         self.choices.iter().filter(|choice| !choice.usable.has_gpus()).any(|choice| {
@@ -174,80 +163,6 @@ impl<'a> Market<'a> {
         self.obstacles.may_start(node, request)
     }
 
-    /// Buys machines of one type for some or all of `units`, which are jobs that don't depend on
-    /// each other. Returns their slots. The caller comes back for any jobs that are left.
-    pub(super) fn buy_some(
-        &mut self,
-        request: &Request<'_>,
-        units: u32,
-        caps: &mut Caps<'_>,
-    ) -> Result<Vec<Slot<'a>>, Unmet<'a>> {
-        let quotes = self.avoid_scarce(self.quotes(request, units, false, caps)?, units);
-        let cost_of =
-            |quote: &Quote<'_>, units: u32| quote.cheapest() * units.div_ceil(quote.holds);
-        let full_machines = |quote: &Quote<'_>| (units / quote.holds).max(1).min(quote.room);
-        let pool_of = |quote: &Quote<'_>| self.choices[quote.choice].pool;
-        // A type is judged by the cost of the machines that it fills, plus the cheapest way to hold
-        // the rest, within the caps if there is one. At equal cost, fewer and larger machines win.
-        let total = |quote: &Quote<'_>| {
-            let rest = units.saturating_sub(full_machines(quote) * quote.holds);
-            let ways = quotes.iter().map(|other| {
-                let used = if pool_of(other) == pool_of(quote) { full_machines(quote) } else { 0 };
-                let is_capped = rest.div_ceil(other.holds) > other.room.saturating_sub(used);
-                (is_capped, cost_of(other, rest))
-            });
-            let (_, for_rest) = ways.min().unwrap_or_default();
-            (quote.cheapest() * full_machines(quote) + for_rest, Reverse(quote.holds.min(units)))
-        };
-        let best = quotes.iter().min_by_key(|quote| total(quote)).expect("quotes are never empty");
-        let Choice { pool, most_per_launch, .. } = self.choices[best.choice];
-        let machines = full_machines(best).min(self.obstacles.most_machines(pool, request));
-        let spread = self.buy_spread(&quotes, (best, machines), request, caps);
-        if !spread.is_empty() {
-            return Ok(spread);
-        }
-        let count = machines.min(most_per_launch);
-        Ok(self.purchase(best.choice, one_per_zone(&best.listings), count, false, request, caps))
-    }
-
-    /// Does [`Self::buy_all`] with machines of one choice.
-    fn buy_all_alike(
-        &mut self,
-        request: &Request<'_>,
-        units: u32,
-        near: Option<&Zone>,
-        caps: &mut Caps<'_>,
-    ) -> Result<Vec<Slot<'a>>, Unmet<'a>> {
-        let quotes = self.quotes(request, units, true, caps)?;
-        let quotes = if near.is_some() { quotes } else { self.avoid_scarce(quotes, units) };
-        let placed =
-            quotes.iter().flat_map(|quote| quote.listings.iter().map(move |it| (quote, *it)));
-        let (quote, listing) = placed
-            .min_by_key(|(quote, listing)| {
-                let nodes = units.div_ceil(quote.holds);
-                (Some(&listing.offer.zone) != near, ranking_price(listing) * nodes, nodes)
-            })
-            .expect("quotes are never empty");
-        let nodes = units.div_ceil(quote.holds);
-        // One machine with no others to be near may be in any zone that has capacity.
-        let anywhere = nodes == 1 && near.is_none();
-        let listings = if anywhere { one_per_zone(&quote.listings) } else { vec![listing] };
-        let mut slots = vec![];
-        let most = self.choices[quote.choice].most_per_launch;
-        for bought in (0..nodes).step_by(most as usize) {
-            let count = (nodes - bought).min(most);
-            slots.extend(self.purchase(
-                quote.choice,
-                listings.clone(),
-                count,
-                nodes > 1,
-                request,
-                caps,
-            ));
-        }
-        Ok(slots)
-    }
-
     /// Returns the choices that could be bought now, of the best rank that has any. The list is
     /// never empty. With `all_at_once`, a choice counts only if all the machines for `units` are
     /// allowed.
@@ -272,7 +187,8 @@ impl<'a> Market<'a> {
                 break;
             }
             let holds = self.units_in(choice, request);
-            if holds == 0 {
+            let takes_too_many = |most: u32| all_at_once && holds.saturating_mul(most) < units;
+            if holds == 0 || request.max_hosts.is_some_and(takes_too_many) {
                 continue;
             }
             let nodes = units.div_ceil(holds);

@@ -3,14 +3,16 @@
 //! It takes the [`Supply`], then one request after another, and ends as a [`Layout`].
 
 mod multi_node;
+mod sharing;
 
 use jiff::Timestamp;
 
+use self::sharing::Alternative;
 use super::{
     caps::Caps,
     make_room::{Blocked, RoomMaker},
     market::{Market, Purchase, Unmet, Wanted},
-    request::Request,
+    request::{Request, Sharing},
     slots::{Slot, Slots, Tier, Usage},
     supply::Supply,
 };
@@ -21,7 +23,7 @@ use crate::{
         feedback::{BootRecords, Feedback, Room},
         input::{Context, NodeView},
     },
-    units::{PoolId, Resources},
+    units::{Dollars, PoolId, Resources},
 };
 
 /// The slots, the caps and the purchases, while demand is being placed on them.
@@ -39,12 +41,17 @@ pub(in crate::plan) struct Packer<'a> {
     holds_a_retry: bool,
     /// The pools in which this plan starts stopped nodes.
     restarting: Vec<&'a PoolId>,
+    /// Whether any node is cordoned.
+    has_cordons: bool,
+    /// When the jobs that are being placed may have such a node.
+    sharing: Sharing,
     waiting: Vec<Waiting>,
 }
 
 /// Where all the demand went.
 pub(in crate::plan) struct Layout<'a> {
     slots: Slots<'a>,
+    caps: Caps<'a>,
     /// The new machines to launch.
     pub(super) purchases: Vec<Purchase<'a>>,
     /// Why each piece of demand is not yet running, for `status` and `why`.
@@ -83,6 +90,17 @@ impl<'a> Layout<'a> {
     pub(in crate::plan) fn claimed_nodes(&self) -> impl Iterator<Item = &'a NodeView<'a>> {
         self.claimed_slots().filter_map(Slot::node)
     }
+
+    /// The nodes that have no job or floor to be open for now.
+    pub(in crate::plan) fn nodes_not_needed_open(&self) -> impl Iterator<Item = &'a NodeView<'a>> {
+        let may_close = |slot: &&Slot<'_>| slot.usage != Usage::Claimed || slot.awaits_others;
+        self.slots.iter().filter(may_close).filter_map(Slot::node)
+    }
+
+    /// Whether the caps allow the pool another machine at this price.
+    pub(in crate::plan) fn may_grow(&self, pool: &PoolId, price: Dollars) -> bool {
+        self.caps.room(pool, price, 1).is_ok()
+    }
 }
 
 impl<'a> Packer<'a> {
@@ -95,12 +113,14 @@ impl<'a> Packer<'a> {
         Self {
             cx,
             market: Market::new(cx, feedback, boots, &slots, reserved),
+            has_cordons: slots.iter().any(|slot| slot.tier == Tier::Cordoned),
             slots,
             caps,
             room,
             retries: vec![],
             holds_a_retry: false,
             restarting: vec![],
+            sharing: Sharing::Always,
             waiting: vec![],
         }
     }
@@ -112,7 +132,8 @@ impl<'a> Packer<'a> {
 
     /// Ends the packing, once the jobs and the floors have been placed.
     pub(super) fn finish(self) -> Layout<'a> {
-        Layout { slots: self.slots, purchases: self.market.purchases, waiting: self.waiting }
+        let Self { slots, caps, market, waiting, .. } = self;
+        Layout { slots, caps, purchases: market.purchases, waiting }
     }
 
     /// Makes a request for whichever pools have the shape's queue and features. Only jobs have a
@@ -172,11 +193,11 @@ impl<'a> Packer<'a> {
     /// Finds room for `count` jobs, and notes what each of them is waiting for.
     pub(super) fn place(&mut self, request: &Request<'_>, count: u32, need: &Need) -> Placed<'a> {
         let mut placed = Placed::default();
-        let result = if request.ranks == 1 && request.other_components.is_empty() {
-            self.place_one_host_jobs(request, count, &mut placed)
-        } else {
-            self.place_multi_node_jobs(request, count, &mut placed)
-        };
+        let mut result = self.place_rest(request, request.sharing, count, &mut placed);
+        // Jobs that can have no machine of their own take whatever room there is.
+        if result.is_err() && self.has_cordons && request.sharing != Sharing::Always {
+            result = self.place_rest(request, Sharing::Always, count, &mut placed);
+        }
         // A floor that is on open hosts is met. A job there still waits, for the scheduler.
         if let Need::Jobs { .. } = need {
             self.note_wait(need, placed.live, Wait::Scheduler);
@@ -189,6 +210,45 @@ impl<'a> Packer<'a> {
             placed.unmet = Some(unmet);
         }
         placed
+    }
+
+    /// Places those of `count` jobs that are not yet in `placed`.
+    fn place_rest(
+        &mut self,
+        request: &Request<'_>,
+        sharing: Sharing,
+        count: u32,
+        placed: &mut Placed<'a>,
+    ) -> Result<(), Unmet<'a>> {
+        let left = count - placed.live - placed.coming;
+        self.sharing = sharing;
+        let result = if request.ranks == 1 && request.other_components.is_empty() {
+            self.place_one_host_jobs(request, left, placed)
+        } else {
+            self.place_multi_node_jobs(request, left, placed)
+        };
+        self.sharing = Sharing::Always;
+        result
+    }
+
+    /// What the request has instead of a cordoned node's room, if it may turn that down.
+    fn alternative(&self, request: &Request<'_>) -> Option<Alternative> {
+        let find = || Alternative::of(request, self.sharing, &self.market, self.cx.now);
+        self.has_cordons.then(find)?
+    }
+
+    /// Whether the slot has room for some of `left` units, which would do better without it.
+    fn turns_down(
+        &mut self,
+        alternative: Option<&Alternative>,
+        index: usize,
+        request: &Request<'_>,
+        left: u32,
+    ) -> bool {
+        alternative.filter(|_| self.slots[index].tier == Tier::Cordoned).is_some_and(|it| {
+            let units = request.units_on(&self.slots[index]).min(left);
+            units > 0 && it.turns_down(&mut self.slots[index], units)
+        })
     }
 
     /// Finds room for as many one-host jobs as it can. Nothing is said to wait for the rest.
@@ -281,23 +341,30 @@ impl<'a> Packer<'a> {
         placed: &mut Placed<'a>,
     ) -> Result<(), Unmet<'a>> {
         let (mut index, mut has_tried_reserved) = (0, false);
+        let alternative = self.alternative(request);
+        // Like jobs that still wait for a boot show that more of them are coming in.
+        let mut booting = 0;
         while left > 0 {
             index = self.slots.skip_full(index, &request.each, request.needs_host_to_itself());
             if index == self.slots.len() {
-                self.slots.extend(self.market.buy_some(request, left, &mut self.caps)?);
+                self.slots.extend(self.market.buy_some(request, left, booting, &mut self.caps)?);
             }
             // Room that is paid for comes before a stopped node, which would cost more once started.
             if self.slots[index].tier == Tier::Stopped && !has_tried_reserved {
                 has_tried_reserved = true;
                 while left > 0 && self.market.reserved_units(request, &self.caps) > 0 {
                     let first = self.slots.len();
-                    self.slots.extend(self.market.buy_some(request, left, &mut self.caps)?);
+                    self.slots.extend(self.market.buy_some(request, left, 0, &mut self.caps)?);
                     for bought in first..self.slots.len() {
                         left -= self.fill(bought, request, left, placed);
                     }
                 }
             }
-            left -= self.fill(index, request, left, placed);
+            if !self.turns_down(alternative.as_ref(), index, request, left) {
+                let is_booting = self.slots[index].tier == Tier::OnItsWay;
+                let units = self.fill(index, request, left, placed);
+                (left, booting) = (left - units, booting + if is_booting { units } else { 0 });
+            }
             index += 1;
         }
         Ok(())
@@ -330,7 +397,7 @@ impl<'a> Packer<'a> {
         let slot = &self.slots[index];
         let needs_start = slot.tier == Tier::Stopped && slot.usage != Usage::Claimed;
         let Some(node) = slot.node().filter(|_| needs_start) else { return true };
-        let (pool, price) = (&node.machine.pool, node.price);
+        let (pool, price) = (node.pool, node.price);
         let pool_has_launch = self.restarting.contains(&pool);
         let is_allowed = (pool_has_launch || self.restarting.len() < MAX_RESTARTS)
             && self.market.may_start(node, request)

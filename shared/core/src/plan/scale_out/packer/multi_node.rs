@@ -7,8 +7,9 @@ use crate::{
     plan::scale_out::{
         market::Unmet,
         request::Request,
-        slots::{Slot, Tier},
+        slots::{Slot, Tier, Usage},
     },
+    units::count,
 };
 
 /// The most orders in which a job's components are tried. Each try copies all the slots.
@@ -18,16 +19,17 @@ const MAX_TURNS: usize = 8;
 type Hosts = Vec<usize>;
 
 impl<'a> Packer<'a> {
-    /// Places `count` such jobs. Those placed before an error keep their room.
+    /// Places so many such jobs. Those placed before an error keep their room.
     pub(super) fn place_multi_node_jobs(
         &mut self,
         request: &Request<'_>,
-        count: u32,
+        jobs: u32,
         placed: &mut Placed<'a>,
     ) -> Result<(), Unmet<'a>> {
-        // No slot before the first that the last job used has room for the next.
+        // No slot before the first that the last job used has room for the next, unless it was
+        // passed over to save hosts.
         let mut first = 0;
-        for _ in 0..count {
+        for _ in 0..jobs {
             let hosts = if !request.other_components.is_empty() {
                 self.place_components(request)?
             } else if !request.other_layouts.is_empty() {
@@ -35,10 +37,11 @@ impl<'a> Packer<'a> {
             } else {
                 self.place_ranks(request, first, &[])?
             };
-            first = hosts.first().map_or(first, |&index| index);
+            let at = hosts.first().map_or(first, |&index| index);
+            first = if request.max_hosts.is_none() { at } else { 0 };
             let is_live = |&index: &usize| self.slots[index].tier == Tier::Live;
             if hosts.iter().all(is_live) {
-                placed.add_live(1, &self.slots[first]);
+                placed.add_live(1, &self.slots[at]);
             } else {
                 placed.room.is_gathering |= hosts.iter().any(is_live);
                 placed.coming += 1;
@@ -110,6 +113,9 @@ impl<'a> Packer<'a> {
         let before = (self.caps.clone(), self.restarting.clone());
         let mut picks = vec![];
         let mut left = request.ranks;
+        let alternative = self.alternative(request);
+        let hosts_left = |picked| request.max_hosts.map(|most| most.saturating_sub(count(picked)));
+        let largest = request.max_hosts.map_or(0, |_| self.market.most_units(request));
         while left > 0 {
             index = self.slots.skip_full(index, &request.each, request.needs_host_to_itself());
             if index == self.slots.len() {
@@ -117,7 +123,8 @@ impl<'a> Packer<'a> {
                 let held = taken.iter().chain(picks.iter().map(|(at, _)| at));
                 let mut nodes = held.filter_map(|&at| Slot::node(&self.slots[at]));
                 let near = nodes.next().map(|node| &node.machine.offer.zone);
-                match self.market.buy_all(request, left, near, &mut self.caps) {
+                let rest = request.on_at_most(hosts_left(picks.len()));
+                match self.market.buy_all(&rest, left, near, &mut self.caps) {
                     Ok(slots) => self.slots.extend(slots),
                     Err(unmet) => {
                         (self.caps, self.restarting) = before;
@@ -132,9 +139,14 @@ impl<'a> Packer<'a> {
                 self.slots[index].tier == Tier::Stopped
                     && self.market.reserved_units(request, &self.caps) >= left
             };
+            // A host that takes few ranks must leave enough hosts for the rest.
+            let leaves_enough = hosts_left(picks.len() + 1)
+                .is_none_or(|hosts| left - units <= hosts.saturating_mul(largest));
             if units > 0
+                && leaves_enough
                 && !taken.contains(&index)
                 && !is_dearer()
+                && !self.turns_down(alternative.as_ref(), index, request, left)
                 && self.start_if_stopped(index, request)
             {
                 picks.push((index, units));
@@ -142,8 +154,12 @@ impl<'a> Packer<'a> {
             }
             index += 1;
         }
+        let awaits_boots = picks.iter().any(|&(at, _)| self.slots[at].tier > Tier::Cordoned);
         for &(index, units) in &picks {
-            request.occupy(&mut self.slots[index], units);
+            let slot = &mut self.slots[index];
+            let is_needed_now = slot.usage == Usage::Claimed && !slot.awaits_others;
+            request.occupy(slot, units);
+            slot.awaits_others = awaits_boots && !is_needed_now && slot.tier == Tier::Cordoned;
         }
         Ok(picks.into_iter().map(|(index, _)| index).collect())
     }
