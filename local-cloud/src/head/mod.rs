@@ -165,7 +165,7 @@ impl Head {
     }
 
     /// Returns whether the agent has prepared the scheduler. Until then, it may reject jobs.
-    pub(crate) async fn is_prepared(&self) -> bool {
+    pub async fn is_prepared(&self) -> bool {
         self.run(self.kind.check_prepared().unwrap_or("true")).await.is_ok()
     }
 

@@ -46,6 +46,15 @@ async fn a_large_node_takes_a_short_job_and_not_a_long_one(kind: Kind) -> Result
     until_cordoned(&cluster).await?;
     assert_eq!(start(&cluster, kind, "short", 1, 1).await?, large);
     until_cordoned(&cluster).await?;
+    // A job that names the node gets it, however long it may run.
+    let named = if kind == Kind::GridEngine {
+        format!("echo 'echo >>named' | qsub -cwd -o /dev/null -j y -l h={large}")
+    } else {
+        format!("sbatch -o /dev/null -w {} --wrap 'echo >>named'", cluster.only_node())
+    };
+    cluster.head.run(&named).await?;
+    cluster.until_lines("named", 1).await?;
+    until_cordoned(&cluster).await?;
     assert_ne!(start(&cluster, kind, "long", 1, 99).await?, large);
     assert_eq!(cluster.launched(), 2);
 

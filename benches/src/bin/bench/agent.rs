@@ -35,7 +35,9 @@ pub(crate) async fn run(kind: Kind) -> Result<()> {
     // The agent runs just long enough to add the placeholder hosts, without which jobs are
     // rejected.
     let agent = fixture.start_agent(&[])?;
-    until("the placeholders", |_| true).await?;
+    wait_for("the placeholders", 120, async || fixture.head.is_prepared().await.then_some(()))
+        .await?;
+    until("the first view", |_| true).await?;
     drop(agent);
     fixture.head.run(&submission(kind)).await?;
 

@@ -37,6 +37,7 @@ pub struct Hold {
 
 /// What the scheduler says of one of our hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Host {
     /// Whether new jobs may start on it.
     pub state: HostState,
@@ -60,13 +61,16 @@ pub struct Host {
     /// agent works this out from the running jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_end: Option<JobEnd>,
+    /// Whether a waiting job asks for it by name. Such a job is no demand, and yet needs it open.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_asked_for: bool,
 }
 
 impl Host {
     /// A host of which the scheduler says no more than this.
     pub fn new(state: HostState, busy: bool, healthy: bool, free: Resources) -> Self {
-        let (hold, owner, has_topology, last_end) = Default::default();
-        Self { state, busy, healthy, free, hold, owner, has_topology, last_end }
+        let (hold, owner, has_topology, last_end, is_asked_for) = Default::default();
+        Self { state, busy, healthy, free, hold, owner, has_topology, last_end, is_asked_for }
     }
 
     /// The scheduler's words, if it has closed the host for a fault.

@@ -15,6 +15,7 @@ use super::{
     GridEngine,
     complexes::{self, Complexes, Meaning},
     members::host_name,
+    qstat::Row,
     xml,
 };
 use crate::{bad_rows, support::short_hostname};
@@ -160,6 +161,17 @@ impl Hosts {
     /// Our hosts, by instance id.
     pub(super) fn ours(&self) -> BTreeMap<&NodeId, &ExecHost> {
         self.all.iter().filter_map(|host| Some((host.id.as_ref()?, host))).collect()
+    }
+
+    /// Those of our hosts that any of these jobs waits for by its exact name.
+    pub(super) fn named_by(&self, jobs: &[Row]) -> Vec<NodeId> {
+        let names = jobs.iter().filter(|row| row.is_waiting()).flat_map(|row| {
+            let in_queues = row.named_queues().filter_map(|it| Some(it.split_once('@')?.1));
+            in_queues.chain(row.request("hostname")).map(short_hostname)
+        });
+        let names: BTreeSet<_> = names.collect();
+        let named = self.all.iter().filter(|host| names.contains(short_hostname(&host.name)));
+        named.filter_map(|host| host.id.clone()).collect()
     }
 
     /// Whether the member's host is listed in a row that could not be read.

@@ -132,9 +132,14 @@ impl Scheduler for GridEngine {
         let mut hosts = self.list_hosts(&complexes).await?;
         let listing = self.list_jobs().await?;
         let running = running::jobs(&listing.started, &complexes, &hosts);
+        let asked_for = hosts.named_by(&listing.waiting);
         let jobs = self.waiting_jobs(listing, &complexes, &hosts, AskedJob::default()).await?;
         self.explain_errors(&mut hosts).await;
-        Ok(jobs.into_view(View { running, ..hosts.view(&complexes, members) }))
+        let mut view = View { running, ..hosts.view(&complexes, members) };
+        for id in asked_for {
+            view.hosts.entry(id).and_modify(|host| host.is_asked_for = true);
+        }
+        Ok(jobs.into_view(view))
     }
 
     async fn look_up_job(&self, id: &str, _members: &[Member]) -> Result<Vec<JobPart>, Unknown> {

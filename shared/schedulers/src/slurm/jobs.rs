@@ -67,11 +67,15 @@ impl Row<'_> {
         JobState::Running { hosts: hostlist::items(self.nodes).map(str::to_owned).collect() }
     }
 
+    fn waits_for_nodes(&self) -> bool {
+        WAITING_FOR_NODES.iter().any(|reason| self.reason.starts_with(reason))
+    }
+
     /// Says why a new node would not let this job start, or returns `None` if it would.
     fn blocking_reason(&self, now: Timestamp) -> Option<&str> {
         let eligible_at = self.eligible_time();
         let horizon = if self.restarts == "0" { now } else { now + REQUEUE_DELAY };
-        if !WAITING_FOR_NODES.iter().any(|reason| self.reason.starts_with(reason)) {
+        if !self.waits_for_nodes() {
             // Details follow the comma. Without them, like jobs are counted together.
             self.reason.split(',').next()
         } else if eligible_at.is_none() && !matches!(self.reason, "BeginTime" | "Cleaning") {
@@ -104,6 +108,12 @@ pub(super) struct Restraints {
 pub(super) fn wanting_nodes(listing: &str, now: Timestamp) -> impl Iterator<Item = Row<'_>> {
     let rows = listing.lines().filter_map(Row::parse);
     rows.filter(move |row| row.state == "PENDING" && row.blocking_reason(now).is_none())
+}
+
+/// The names of the nodes that the jobs in a listing wait for (`--nodelist`).
+pub(super) fn nodes_asked_for(listing: &str) -> impl Iterator<Item = String> {
+    let rows = listing.lines().filter_map(Row::parse).filter(|row| row.state == "PENDING");
+    rows.filter(Row::waits_for_nodes).flat_map(|row| hostlist::names(row.named_nodes))
 }
 
 /// The names of the nodes that the suspended jobs in a listing hold.

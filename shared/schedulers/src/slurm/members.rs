@@ -52,7 +52,7 @@ impl Slurm {
                 self.scontrol("update", &closed, &["state=resume"]).await.and(protected)
             }
             Verb::Close => {
-                let reason = format!("reason={OUR_REASON} leaving");
+                let reason = format!("reason={OUR_REASON} closed to new jobs");
                 let open = names(|node| node.state() == HostState::Open);
                 self.scontrol("update", &open, &["state=drain", &reason]).await
             }

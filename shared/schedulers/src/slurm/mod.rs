@@ -109,6 +109,9 @@ impl Slurm {
         for name in jobs::nodes_of_suspended(&listing) {
             view.hosts.entry(name.into()).and_modify(|host| host.busy = true);
         }
+        for name in jobs::nodes_asked_for(&listing) {
+            view.hosts.entry(name.into()).and_modify(|host| host.is_asked_for = true);
+        }
         view.running = running::jobs(&listing, cpus_in_use, policy.counts_memory);
 
         let now = Timestamp::now();

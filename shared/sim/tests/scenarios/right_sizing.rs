@@ -115,3 +115,25 @@ fn small_machines_are_bought_unless_that_takes_too_many() {
     wide.shape.ranks = 34;
     assert_eq!(fleet(999, 1, wide), "2 on-demand c5.4xlarge, 1 on-demand c5.large");
 }
+
+#[test]
+fn a_pool_that_is_short_of_machines_or_keeps_them_for_ever_has_no_cordons() {
+    let mut scenario = with_large_node("max_nodes: 2", &cpus(9, "5h"));
+    scenario.submit(2, &cpus(16, "5h"));
+    scenario.wait("6m");
+    assert_eq!((scenario.alive(), scenario.open_hosts()), (2, 2));
+
+    let scenario = with_large_node("max_nodes: 9, idle_timeout: never", &cpus(9, "5h"));
+    assert_eq!(scenario.open_hosts(), 1);
+}
+
+#[test]
+fn a_wide_job_that_counts_on_a_cordoned_node_waits_for_one_boot() {
+    let mut scenario = with_large_node("max_nodes: 99", &cpus(9, "5m"));
+    scenario.until("5m", |scenario| scenario.finished() == 1);
+    let mut wide = cpus(1, "1m");
+    wide.shape.ranks = 38;
+    scenario.submit(1, &wide);
+    scenario.until("6m", |scenario| scenario.finished() == 2);
+    assert_eq!(scenario.launched(), 3);
+}

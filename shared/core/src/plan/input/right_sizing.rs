@@ -9,7 +9,7 @@
 //! 4. An idle one goes sooner than a small one, since it costs more to keep for the same saved wait.
 
 use crate::{
-    config::{Config, Pool},
+    config::{Config, IdleTimeout, Pool},
     model::Stock,
     units::{Amount, Duration, Limit},
 };
@@ -30,7 +30,10 @@ impl RightSizing {
     /// `stock` is what the pool can launch.
     pub fn of(config: &Config, pool: &Pool, stock: &Stock) -> Self {
         let smallest = stock.listings.iter().map(|it| it.size.cpus).min();
-        let smallest = smallest.filter(|cpus| cpus.floor() > 0 && config.right_sizes(pool));
+        // Nothing is gained by emptying a node that is then kept for ever.
+        let is_on =
+            config.right_sizes(pool) && pool.idle_timeout != IdleTimeout::Fixed(Limit::Never);
+        let smallest = smallest.filter(|cpus| is_on && cpus.floor() > 0);
         Self { small: smallest.map(|cpus| cpus.times(SMALL)) }
     }
 

@@ -19,21 +19,29 @@ pub(in crate::plan) fn cordon(cx: &Context<'_>, layout: &Layout<'_>, intents: In
     let short = pools_short_of_machines(cx, layout);
     let nodes = layout.nodes_not_needed_open().filter(|node| {
         let pool = node.pool;
-        // If no job could have a machine of its own, a cordon would only delay it.
-        let is_of_use = || !short.contains(pool) && layout.may_grow(pool, node.price);
         agent_obeys
             && node.is_large()
             && node.joined_at.is_some()
             && !node.is_protected()
-            && (node.cordoned || is_of_use())
+            && !node.host().is_some_and(|host| host.is_asked_for)
+            // The scheduler may know of ways to start those jobs that we don't, such as preemption.
+            && !short.contains(pool)
+            // At a cap no job could have a machine of its own, so a new cordon would only delay it.
+            && (node.cordoned || layout.may_grow(pool, node.price))
     });
     intents.cordoning(nodes)
 }
 
-/// The pools that have jobs waiting for machines which a cap or the cloud withholds.
+/// The pools that have waiting jobs for which no machine is being launched.
 fn pools_short_of_machines<'a>(cx: &Context<'a>, layout: &Layout<'_>) -> BTreeSet<&'a PoolId> {
     let is_withheld = |why: &Wait| {
-        matches!(why, Wait::Capped { .. } | Wait::Refused { .. } | Wait::BootsFailing { .. })
+        matches!(
+            why,
+            Wait::Capped { .. }
+                | Wait::Refused { .. }
+                | Wait::BootsFailing { .. }
+                | Wait::SetAside { .. }
+        )
     };
     let shapes = layout.waiting.iter().filter_map(|waiting| match &waiting.need {
         Need::Jobs { shape, .. } if is_withheld(&waiting.why) => Some(shape),

@@ -4,10 +4,13 @@
 use super::{Packer, Placed};
 use crate::{
     model::Wait,
-    plan::scale_out::{
-        market::Unmet,
-        request::Request,
-        slots::{Slot, Tier, Usage},
+    plan::{
+        input::NodeView,
+        scale_out::{
+            market::Unmet,
+            request::Request,
+            slots::{Slot, Tier, Usage},
+        },
     },
     units::count,
 };
@@ -142,11 +145,19 @@ impl<'a> Packer<'a> {
             // A host that takes few ranks must leave enough hosts for the rest.
             let leaves_enough = hosts_left(picks.len() + 1)
                 .is_none_or(|hosts| left - units <= hosts.saturating_mul(largest));
+            // Large nodes that have just joined for this job must not wait for another boot.
+            let is_fresh = |&(at, _): &(usize, u32)| {
+                let slot = &self.slots[at];
+                slot.tier == Tier::Live
+                    && slot.is_idle()
+                    && slot.node().is_some_and(NodeView::is_large)
+            };
+            let completes_it = units == left && picks.iter().any(is_fresh);
             if units > 0
                 && leaves_enough
                 && !taken.contains(&index)
                 && !is_dearer()
-                && !self.turns_down(alternative.as_ref(), index, request, left)
+                && (completes_it || !self.turns_down(alternative.as_ref(), index, request, left))
                 && self.start_if_stopped(index, request)
             {
                 picks.push((index, units));
