@@ -315,6 +315,13 @@ impl<'a> Fleet<'a> {
         self.expiries.first().is_some_and(|(time, _)| *time <= now)
     }
 
+    /// Whether a change to this intent only makes or lifts a busy node's cordon, which gives the next
+    /// plan nothing to do.
+    pub(crate) fn only_cordons(&self, id: &NodeId, intent: Intent) -> bool {
+        intent == Intent::Keep
+            && self.member(number_of(id)).is_some_and(|it| it.is_kept() && it.jobs > 0)
+    }
+
     /// Changes, ends and launches nodes as a plan says.
     pub(crate) fn carry_out(&mut self, plan: &Plan, now: Timestamp) {
         for (id, intent) in &plan.intents {

@@ -114,9 +114,9 @@ impl Planner {
 
         let mut pass = Pass::default();
         if let Some(plan) = plan {
+            pass.changed_intents = !plan.intents.iter().all(|(id, it)| fleet.only_cordons(id, *it));
             fleet.carry_out(&plan, now);
             pass.changed_caps = !(plan.launches.is_empty() && plan.ends.is_empty());
-            pass.changed_intents = !plan.intents.is_empty();
             self.snapshot.ledger = Some(Read::unstored(plan.ledger));
         }
         for waiting in self.snapshot.ledger.iter().flat_map(|state| &state.waiting) {

@@ -49,7 +49,8 @@ pub(crate) async fn run(kind: Kind) -> Result<()> {
     let _agent = fixture.start_agent(&[("RUST_LOG", "headcount=debug")])?;
     let has_all = |report: &Report| {
         report.hosts.values().filter(|it| it.host.is_some()).count() == HOSTS
-            && report.demand.iter().map(|line| line.count).sum::<u32>() == JOBS
+            && report.demand.iter().map(|it| &it.count).chain(report.blocked.values()).sum::<u32>()
+                == JOBS
     };
     until("the hosts and the jobs", has_all).await?;
     let log = || fs::read_to_string(fixture.file("agent.log"));

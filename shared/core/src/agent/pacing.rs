@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The time in which the bucket gains a token, for each node. It is never over a [`HEARTBEAT`].
-const REFILL_PER_NODE: Duration = Duration::millis(60);
+const REFILL_PER_NODE: Duration = Duration::millis(150);
 /// How many tokens the bucket holds.
 const CAPACITY: u32 = 20;
 /// How many of those are kept for urgent news.
@@ -37,26 +37,26 @@ pub(super) enum Urgency {
 pub(super) struct Pacing {
     /// When it will be full again.
     full_at: Timestamp,
-    /// When a token was last taken.
-    taken_at: Timestamp,
+    /// When it last allowed a wake.
+    allowed_at: Timestamp,
 }
 
 impl Pacing {
-    /// Takes a token for news of a cluster with so many nodes, and returns whether there was one.
+    /// Takes a token for news of a cluster with so many nodes, and returns whether to publish it.
     pub(super) fn allows(&mut self, urgency: Urgency, nodes: usize, now: Timestamp) -> bool {
         let refill = (REFILL_PER_NODE * count(nodes)).min(HEARTBEAT);
         let owed = Duration::between(now, self.full_at).min(refill * CAPACITY);
-        // However many urgent wakes there have been, the report must not go stale.
-        let is_overdue = !(self.taken_at..self.taken_at + HEARTBEAT).contains(&now);
-        let is_allowed = is_overdue
-            || match urgency {
-                Urgency::Routine => owed <= refill * (CAPACITY - RESERVE - 1),
-                Urgency::Urgent => owed <= refill * (CAPACITY - 1),
-                Urgency::AtOnce => true,
-            };
-        self.full_at = now + owed;
+        let has_token = match urgency {
+            Urgency::Routine => owed <= refill * (CAPACITY - RESERVE - 1),
+            Urgency::Urgent => owed <= refill * (CAPACITY - 1),
+            Urgency::AtOnce => true,
+        };
+        self.full_at = now + owed + refill * u32::from(has_token);
+        // The report must not go stale. That takes no token, or the reserve would never fill again.
+        let is_allowed =
+            has_token || !(self.allowed_at..self.allowed_at + HEARTBEAT).contains(&now);
         if is_allowed {
-            (self.full_at, self.taken_at) = (self.full_at + refill, now);
+            self.allowed_at = now;
         }
         is_allowed
     }
