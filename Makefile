@@ -71,7 +71,7 @@ bench-replay: ## Time `simulate` on made-up logs of a million jobs
 bench-bill: ## Find what is paid beyond the jobs' own CPU hours, on the job logs in TRACES
 	@$(if $(TRACES),$(PURE_BENCH) bench-bill -- $(TRACES),echo 'SKIPPED bench-bill: name job logs in TRACES' >&2)
 
-bench: build tools dist $(TOOLS_FOR_slurm) $(TOOLS_FOR_ray) ## Run every benchmark, in about half an hour once built; or only CASES on the local cloud
+bench: build tools dist $(TOOLS_FOR_slurm) $(TOOLS_FOR_ray) ## Run every benchmark, in about an hour once built; or only CASES on the local cloud
 	@bash local-cloud/machine/packages.sh slurm gridengine
 ifndef CASES
 	@$(MAKE) -s bench-planner bench-bill bench-replay
