@@ -31,3 +31,6 @@ pub const STALE: Duration = Duration::seconds(90);
 /// The agent's longest pause between passes. It is well under [`STALE`], so that the pauses
 /// themselves never make a gap in the views.
 pub const LONGEST_POLL: Duration = Duration::seconds(30);
+
+/// How long a machine is taken to boot, where no boot has been timed.
+pub(crate) const USUAL_BOOT: Duration = Duration::minutes(2);

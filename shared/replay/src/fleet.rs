@@ -65,7 +65,6 @@ pub(crate) struct PoolNodes<'a> {
     pub(crate) closed_room: PoolRoom,
     /// How many nodes are both busy and kept, by their price and their CPUs.
     pub(crate) busy: BTreeMap<(Dollars, Amount), u32>,
-    pub(crate) booting: u32,
     /// How many are paid for.
     up: u32,
     /// How many jobs have had their first node here.
@@ -136,7 +135,6 @@ impl<'a> Fleet<'a> {
                 room: PoolRoom::default(),
                 closed_room: PoolRoom::default(),
                 busy: BTreeMap::new(),
-                booting: 0,
                 up: 0,
                 jobs_started: 0,
             });
@@ -197,7 +195,6 @@ impl<'a> Fleet<'a> {
         self.totals.busy_nodes -= u32::from(member.is_up() && is_busy);
         self.totals.per_hour = self.totals.per_hour.zip(member.spend(), |all, own| all - own);
         pool.up -= u32::from(member.is_up());
-        pool.booting -= u32::from(member.is_up() && member.node.joined_at.is_none());
         if member.is_kept() {
             pool.room_of(&member).remove(number, &member.free, is_busy);
             self.expiries.remove(&(expiry(pool.settings, &member), number));
@@ -219,7 +216,6 @@ impl<'a> Fleet<'a> {
         self.totals.busy_nodes += u32::from(member.is_up() && is_busy);
         self.totals.per_hour = self.totals.per_hour.zip(member.spend(), |all, own| all + own);
         pool.up += u32::from(member.is_up());
-        pool.booting += u32::from(member.is_up() && member.node.joined_at.is_none());
         if member.is_kept() {
             pool.room_of(&member).insert(number, &member.free, is_busy);
             let expiry = Some(expiry(pool.settings, &member)).filter(|it| *it < Timestamp::MAX);

@@ -37,7 +37,7 @@ use crate::{
 const ADDRESS_PATIENCE: Duration = Duration::minutes(2);
 /// The most memberships that one pass writes. When thousands of nodes go at once, the first machines
 /// can then be ended while the rest are still being closed.
-const MAX_WRITES: usize = 500;
+const MAX_STEPS: usize = 500;
 
 /// The agent of one cluster.
 ///
@@ -345,14 +345,14 @@ fn is_due(deadline: Option<Timestamp>, now: Timestamp) -> bool {
     deadline.is_some_and(|time| (time..time + STALE).contains(&now))
 }
 
-/// Leaves for later passes the steps beyond [`MAX_WRITES`]. Those that keep new jobs off a host which
+/// Leaves for later passes the steps beyond [`MAX_STEPS`]. Those that keep new jobs off a host which
 /// the cloud is about to take come first, and then those of the nodes that are furthest on.
 fn limit_writes(steps: &mut Vec<(&Read<Node>, Step)>) {
     let writes = steps.iter().filter(|(node, step)| step.changes(node)).count();
-    if writes > MAX_WRITES {
+    if writes > MAX_STEPS {
         steps.sort_by_key(|(node, step)| {
             (step.changes(node), node.notice.is_none(), Reverse(step.membership))
         });
-        steps.truncate(steps.len() - (writes - MAX_WRITES));
+        steps.truncate(steps.len() - (writes - MAX_STEPS));
     }
 }

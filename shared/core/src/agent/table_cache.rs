@@ -48,6 +48,9 @@ impl TableCache {
 
     /// Takes in the nodes that the agent has written.
     pub(super) fn replace_nodes(&mut self, written: Vec<Read<Node>>) {
+        if written.is_empty() {
+            return;
+        }
         let mut written: BTreeMap<_, _> =
             written.into_iter().map(|node| (node.id().clone(), node)).collect();
         for node in &mut self.nodes {

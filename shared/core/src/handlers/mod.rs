@@ -20,6 +20,7 @@ mod gauges;
 mod invocation;
 mod last_run;
 mod launch;
+mod node_changes;
 pub mod operator;
 mod reconcile;
 mod record;

@@ -12,11 +12,11 @@ use std::{
 use super::{invocation::Invocation, record::nodes_at, tally::Tally};
 use crate::{
     config::Site,
-    model::{End, Event, Function, Host, Intent, Node, PastSpending, State},
+    model::{Event, Function, Intent, PastSpending},
     plan::{Plan, Snapshot, plan},
     ports::{Commit, Kind, Scope, Stored, Unknown, Version, Write},
     table::{Read, put, run_concurrently},
-    units::{Duration, NodeId},
+    units::Duration,
 };
 
 /// The most rounds of reading, planning and acting in one run.
@@ -30,7 +30,8 @@ enum Round {
     /// There is nothing more to do for now.
     Last,
     /// There is: try the next offer after a refusal, launch what didn't fit in one plan, end the
-    /// nodes that were just evicted, or plan again after a conflict or news from a cloud.
+    /// nodes that were just evicted, or plan again after a conflict, news from a cloud or an order
+    /// that it refused.
     Again,
 }
 
@@ -184,110 +185,14 @@ impl Invocation<'_> {
             .iter()
             .map(|launch| Read { value: launch.clone().into(), version: version.clone() });
         let sends: Vec<_> = committed.map(|launch| self.send_launch(launch)).collect();
-        let (sent, updated) =
-            futures::join!(run_concurrently(sends), self.apply_intents_and_ends(snapshot, plan));
+        let (sent, changed) =
+            futures::join!(run_concurrently(sends), self.change_nodes(snapshot, plan));
 
         let fell_short = sent.contains(&Ok(true));
-        Tally::of(sent).result.and(updated)?;
+        let all_ended = Tally::of(sent).result.and(changed)?;
         // An evicted node is ended only by a plan that finds the eviction already on the node.
         let evicts = plan.intents.values().any(|intent| matches!(intent, Intent::Evict(_)));
-        let has_more_to_do = fell_short || evicts || plan.ledger.has_more_to_launch();
+        let has_more_to_do = fell_short || !all_ended || evicts || plan.ledger.has_more_to_launch();
         Ok(if has_more_to_do { Round::Again } else { Round::Last })
-    }
-
-    /// Writes the plan's intents, and then stops and terminates its machines, with one call for
-    /// each site and way of ending. In that order, a machine's reason is on its node before it
-    /// dies.
-    async fn apply_intents_and_ends(self, snapshot: &Snapshot, plan: &Plan) -> Result<(), Unknown> {
-        let nodes: BTreeMap<_, _> = snapshot.nodes.iter().map(|node| (node.id(), node)).collect();
-        let intents: Vec<_> = (plan.intents.iter())
-            .map(|(id, intent)| {
-                self.write_intent(nodes[id], snapshot.report.host(id), *intent, plan)
-            })
-            .collect();
-        let written = Tally::of(run_concurrently(intents).await);
-
-        let claims: Vec<_> =
-            plan.ends.iter().map(|(id, how)| self.claim_to_end(nodes[id], *how)).collect();
-        let claimed = run_concurrently(claims).await;
-        let mut batches = BTreeMap::<_, Vec<_>>::new();
-        for ((id, how), _) in plan.ends.iter().zip(&claimed).filter(|(_, it)| **it == Ok(true)) {
-            // Nodes that never joined go apart, so that no other waits for their consoles.
-            let node = nodes[id];
-            let batch = (&node.machine.site, *how, node.has_boot_to_explain());
-            batches.entry(batch).or_default().push(node);
-        }
-        let ends: Vec<_> = (batches.iter())
-            .map(|((site, how, _), nodes)| self.end_machines(site, *how, nodes))
-            .collect();
-        let ended = run_concurrently(ends).await.into_iter().collect();
-        written.result.and(Tally::of(claimed).result).and(ended)
-    }
-
-    /// Returns whether the machine may be ended.
-    ///
-    /// An operator can protect a stopped node at any time, even after the plan was made. So its
-    /// termination is marked on the node first, and whichever of the two is written first wins.
-    async fn claim_to_end(self, read: &Read<Node>, how: End) -> Result<bool, Unknown> {
-        let is_stopped = matches!(read.machine.state, State::Stopping | State::Stopped);
-        if how == End::Stop || !is_stopped || read.termination_ordered {
-            return Ok(true);
-        }
-        let mark = |node: &mut Node| node.termination_ordered |= !node.is_protected();
-        self.table().edit_node(read, self.clock.now(), mark).await
-    }
-
-    /// Writes a node's new intent, and returns whether that changed the node.
-    async fn write_intent(
-        self,
-        node: &Read<Node>,
-        host: Option<&Host>,
-        intent: Intent,
-        plan: &Plan,
-    ) -> Result<bool, Unknown> {
-        let (now, fault) = (self.clock.now(), node.present_fault(host));
-        let (cordoned, generation) = (plan.cordons.contains(node.id()), plan.ledger.generation);
-        let edit = |it: &mut Node| it.set_intent(intent, cordoned, fault, generation, now);
-        self.table().edit_node(node, now, edit).await
-    }
-
-    /// Stops or terminates machines at one site. If the cloud won't end one, that is written on its
-    /// node and is not an error here.
-    async fn end_machines(
-        self,
-        site: &Site,
-        how: End,
-        nodes: &[&Read<Node>],
-    ) -> Result<(), Unknown> {
-        self.keep_boot_logs_before_ending(nodes).await;
-        let ids: Vec<NodeId> = nodes.iter().map(|node| node.id().clone()).collect();
-        tracing::info!(?how, nodes = ?ids, "ending");
-        let failures = self.cloud(site).await?.end(how, &ids).await;
-        let now = self.clock.now();
-        let next_state = match how {
-            End::Stop => State::Stopping,
-            End::Terminate => State::Terminating,
-        };
-        let writes = nodes.iter().map(|node| {
-            let failure = failures
-                .get(node.id())
-                .inspect(|error| tracing::warn!(node = %node.id(), %error, "could not end"));
-            self.table().edit_node(node, now, move |node| match failure {
-                // If the machine is going all the same, it was only the reply that was lost.
-                Some(_) if node.machine.state >= next_state => {}
-                Some(Unknown(error)) => {
-                    node.end_error.get_or_insert_with(|| error.clone());
-                }
-                None => {
-                    node.end_error = None;
-                    // On AWS an event will bring the new state. The other clouds may list the
-                    // machine as running until the very end.
-                    if !site.sends_events() {
-                        node.advance_state(next_state, now);
-                    }
-                }
-            })
-        });
-        Tally::of(run_concurrently(writes.collect::<Vec<_>>()).await).result
     }
 }

@@ -106,11 +106,15 @@ fn value_of<'a>(values: &'a [Value], name: &str) -> Option<&'a str> {
 }
 
 impl GridEngine {
-    /// Fetches every host with its queue instances (`-q`), jobs (`-j`) and complexes (`-F`).
+    /// Fetches every host.
     pub(super) async fn list_hosts(&self, complexes: &Complexes) -> Result<Hosts, Unknown> {
+        Hosts::parse(&self.print_hosts(complexes).await?, &self.id_complex)
+    }
+
+    /// The XML of every host, with its queue instances (`-q`), jobs (`-j`) and complexes (`-F`).
+    pub(super) async fn print_hosts(&self, complexes: &Complexes) -> Result<String, Unknown> {
         let wanted = complexes.names_to_query(&self.id_complex);
-        let xml = self.shell.run(&["qhost", "-xml", "-q", "-j", "-F", &wanted]).await?;
-        Hosts::parse(&xml, &self.id_complex)
+        self.shell.run(&["qhost", "-xml", "-q", "-j", "-F", &wanted]).await
     }
 }
 

@@ -24,16 +24,20 @@ use crate::{
 };
 
 impl GridEngine {
-    /// Fetches the jobs of all users.
-    pub(super) async fn list_jobs(&self) -> Result<Listing, Unknown> {
+    /// Fetches the complexes, the hosts, and then the jobs of all users.
+    pub(super) async fn list_all(&self) -> Result<(Complexes, Hosts, Listing), Unknown> {
+        let (complexes, projects) =
+            tokio::try_join!(self.complexes(), self.qconf_list(&["-sprjl"]))?;
+        let hosts = self.print_hosts(&complexes).await?;
         // `-r` adds each job's requests. `-s prs` lists running and suspended jobs as well as
         // pending ones, because they count against the limits.
         let mut command = vec!["qstat", "-u", "*", "-xml", "-r", "-s", "prs"];
         // `-ext` adds each job's project, and makes the command take half as long again.
-        if !self.qconf_list(&["-sprjl"]).await?.is_empty() {
-            command.push("-ext");
-        }
-        qstat::parse(&self.shell.run(&command).await?)
+        command.extend((!projects.is_empty()).then_some("-ext"));
+        // `qstat` takes most of a pass, so it is started before the hosts are parsed.
+        let parsed = async { Hosts::parse(&hosts, &self.id_complex) };
+        let (jobs, hosts) = tokio::try_join!(biased; self.shell.run(&command), parsed)?;
+        Ok((complexes, hosts, qstat::parse(&jobs)?))
     }
 
     /// Sorts the waiting jobs of a listing.

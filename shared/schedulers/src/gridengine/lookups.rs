@@ -86,19 +86,21 @@ impl GridEngine {
             Ok::<_, Unknown>(objects.into_iter().next().unwrap_or_default())
         };
         let quotas = self.shell.run_allowing(&["qconf", "-srqs"], 1);
-        let (early, details, targets, quotas, cluster, scheduler, global) = tokio::try_join!(
+        let has_parallel_job = waiting.iter().any(|row| row.requested_pe.is_some());
+        let environments = async {
+            if has_parallel_job { self.show_all("-spl", "-sp").await } else { Ok(vec![]) }
+        };
+        let (early, details, targets, environments, quotas, cluster, scheduler, global) = tokio::try_join!(
             self.early_jobs(),
             self.details(&waiting, hosts),
             self.targets(hosts),
+            environments,
             quotas,
             show(&["-sconf"]),
             show(&["-ssconf"]),
             show(&["-se", "global"]),
         )?;
         let quotas = QuotaSet::parse_all(&quotas);
-        let has_parallel_job = waiting.iter().any(|row| row.requested_pe.is_some());
-        let environments =
-            if has_parallel_job { self.show_all("-spl", "-sp").await? } else { vec![] };
 
         let is_guarded = |it: &Object| it.get("user_lists").or(it.get("xuser_lists")).is_some();
         let queues = targets.iter().map(|it| &it.queue);

@@ -128,9 +128,7 @@ impl GridEngine {
 #[async_trait]
 impl Scheduler for GridEngine {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
-        let complexes = self.complexes().await?;
-        let mut hosts = self.list_hosts(&complexes).await?;
-        let listing = self.list_jobs().await?;
+        let (complexes, mut hosts, listing) = self.list_all().await?;
         let running = running::jobs(&listing.started, &complexes, &hosts);
         let asked_for = hosts.named_by(&listing.waiting);
         let jobs = self.waiting_jobs(listing, &complexes, &hosts, AskedJob::default()).await?;
@@ -143,9 +141,8 @@ impl Scheduler for GridEngine {
     }
 
     async fn look_up_job(&self, id: &str, _members: &[Member]) -> Result<Vec<JobPart>, Unknown> {
-        let complexes = self.complexes().await?;
-        let hosts = self.list_hosts(&complexes).await?;
-        let (listing, asked) = (self.list_jobs().await?, AskedJob::parse(id, '.'));
+        let (complexes, hosts, listing) = self.list_all().await?;
+        let asked = AskedJob::parse(id, '.');
         let jobs = self.waiting_jobs(listing, &complexes, &hosts, asked).await?;
         Ok(jobs.into_asked_parts())
     }

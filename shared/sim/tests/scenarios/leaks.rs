@@ -98,3 +98,24 @@ fn a_machine_that_will_not_go_still_counts_against_the_cap() {
     assert_eq!(scenario.alive(), 2);
     assert_says(&scenario.trouble(), "the cloud would not end");
 }
+
+#[test]
+fn a_termination_that_is_refused_is_sent_again_within_seconds() {
+    let mut scenario = cluster("cpu: {max_nodes: 1, idle_timeout: 1m}");
+    scenario.world().protects_new_instances = true;
+    scenario = scenario.with_busy_nodes(1, "1m");
+    let id = scenario.ids()[0].clone();
+    scenario.until("5m", |scenario| scenario.world().node(&id).unwrap().end_error.is_some());
+    scenario.world().region.instances.get_mut(&id).unwrap().protected = false;
+    scenario.until("30s", |scenario| scenario.alive() == 0);
+}
+
+/// Their intents take several batches to write.
+#[test]
+fn hundreds_of_nodes_that_fall_idle_at_once_all_go() {
+    let mut scenario = cluster("cpu: {max_nodes: 450, min_nodes: 450, idle_timeout: 0s}");
+    scenario.until("10m", |scenario| scenario.open_hosts() == 450);
+    scenario.wait("30s");
+    scenario.apply(file("cpu: {max_nodes: 450, idle_timeout: 0s}"));
+    scenario.until("90s", |scenario| scenario.alive() == 0);
+}

@@ -17,6 +17,7 @@ use jiff::Timestamp;
 
 use crate::{
     model::{ArrivalRate, Forecast, JobSize},
+    timing::USUAL_BOOT,
     units::Duration,
 };
 
@@ -156,7 +157,7 @@ impl Forecast {
         unused: u16,
         baseline: Duration,
     ) -> impl Fn(Duration) -> u16 {
-        let boot = seconds(self.boot_time.unwrap_or(Duration::minutes(2)));
+        let boot = seconds(self.boot_time.unwrap_or(USUAL_BOOT));
         // A large node costs more to keep, by as much as its baseline is shorter.
         let scale = seconds(baseline) / seconds(BASELINE_TIMEOUT);
         let cost_of_a_wait = COST_OF_A_WAIT * scale * self.caution.exp();

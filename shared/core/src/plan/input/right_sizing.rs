@@ -5,7 +5,7 @@
 //!
 //! 1. At the same price, several small machines are bought in place of one large one (`market`).
 //! 2. A large node is *cordoned* once its jobs have started: closed to new jobs (`scale_in::cordon`).
-//! 3. It is opened for a job that costs no more there than on its own (`packer::sharing`).
+//! 3. It is opened for a job that costs little more there than on its own (`packer::sharing`).
 //! 4. An idle one goes sooner than a small one, since it costs more to keep for the same saved wait.
 
 use crate::{

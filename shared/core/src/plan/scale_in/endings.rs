@@ -21,6 +21,8 @@ use crate::{
 const MAX_UNDER_WAY: usize = 5000;
 /// How often a stop that fails is sent again, two minutes apart, before the machine is terminated.
 const MAX_STOP_REPEATS: u32 = 5;
+/// How soon a refused termination is sent again. Each later try waits twice as long.
+const FIRST_RETRY: Duration = Duration::seconds(4);
 /// How long a cloud without events may take over a stop or a deletion before it is asked again.
 const STUCK_AFTER: Duration = Duration::minutes(30);
 
@@ -91,9 +93,8 @@ pub(in crate::plan) fn end_machines<'a>(
             // the order waits until it has stopped.
             End::Terminate => state != State::Stopping || is_stuck(cx, node),
         };
-        // An order that shows no effect is sent again, in case its sender died.
         let is_due = || match earlier {
-            Some(ending) => cx.has_passed(ending.ordered_at + LEASE * 2),
+            Some(ending) => cx.has_passed(ending.ordered_at + time_to_repeat(node, ending)),
             None => new_orders_left > 0,
         };
         if would_have_effect && is_due() && endings.ec2_rate.admit(cx, node) {
@@ -114,6 +115,17 @@ pub(in crate::plan) fn end_machines<'a>(
         }
     }
     endings
+}
+
+/// How long an order that shows no effect stands before it is sent again. Unless the cloud has refused
+/// it, its sender may still be at work. A refusal is most often for the account's rate limit.
+fn time_to_repeat(node: &Node, ending: &Ending) -> Duration {
+    let longest = LEASE * 2;
+    if ending.how == End::Terminate && node.end_error.is_some() {
+        (FIRST_RETRY * 2_u32.pow(ending.repeats.min(8))).min(longest)
+    } else {
+        longest
+    }
 }
 
 /// Whether the node's machine needs ending, or is stopped or being ended and needs watching.
@@ -183,7 +195,7 @@ fn stop_or_terminate(
 }
 
 /// Our copy of EC2's token bucket for stopping and terminating instances. It is worth keeping to,
-/// since an order that EC2 refuses is not sent again for two minutes.
+/// since EC2 refuses the whole of a call that is over it.
 pub(in crate::plan) struct Ec2RateLimit {
     /// When the bucket will be full again.
     pub(in crate::plan) refilled_at: Option<Timestamp>,

@@ -2,7 +2,7 @@
 //!
 //! Spare room is free for as long as the node's other jobs run. After that the job pays for the
 //! whole node. So it shares if the node's price, over the part of its run that it is likely to be
-//! alone, is no more than its own machine would cost, boot included.
+//! alone, is at most [`WORTH_OF_NO_WAIT`] times what its own machine would cost, boot included.
 
 use jiff::Timestamp;
 
@@ -16,11 +16,10 @@ use crate::{
             slots::{Slot, Usage},
         },
     },
+    timing::USUAL_BOOT,
     units::Duration,
 };
 
-/// How long a machine is taken to boot.
-const BOOT_TIME: Duration = Duration::minutes(2);
 /// How much dearer sharing may be, since it also saves the job its wait.
 const WORTH_OF_NO_WAIT: f64 = 1.75;
 /// The part of its run that a job is taken to outlast others by, if time limits say nothing. That is
@@ -61,7 +60,7 @@ impl Alternative {
     fn is_cheaper_than(&self, node: &NodeView<'_>, is_idle: bool, units: u32) -> bool {
         let last_end = node.host().and_then(|host| host.last_end);
         let overrun = if is_idle { 1.0 } else { self.overrun(last_end) };
-        let boot = self.time_limit.map_or(0.0, |it| BOOT_TIME.as_seconds() / it.as_seconds());
+        let boot = self.time_limit.map_or(0.0, |it| USUAL_BOOT.as_seconds() / it.as_seconds());
         let alone = self.rates.for_units(units) * (1.0 + boot);
         f64::from(node.price) * overrun > alone * WORTH_OF_NO_WAIT
     }
