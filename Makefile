@@ -23,7 +23,8 @@ SCRIPTS = .ci/run $(shell find benches cli functions infra local-cloud shared te
 PURE_BENCH := cargo run -q --locked --release -p headcount-benches --no-default-features --bin
 # `make up` starts no scheduler unless it is given one, but `make demo` needs one.
 DEMO_SCHEDULER := $(or $(SCHEDULER),slurm)
-# Ray and ClearML come from PyPI, and Slurm from Debian's packages. packages.sh installs Grid Engine.
+# Ray and ClearML come from PyPI, and Slurm and HTCondor from Debian. packages.sh installs Grid Engine.
+TOOLS_FOR_htcondor := $(TOOLS)/htcondor/version
 TOOLS_FOR_ray := $(TOOLS)/ray/installed
 TOOLS_FOR_clearml := $(TOOLS)/clearml/installed
 TOOLS_FOR_slurm := $(TOOLS)/slurm-$(HEADCOUNT_SLURM_SUITE)/version
@@ -36,11 +37,11 @@ TEST := AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 A
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
 
-demo: build tools $(TOOLS_FOR_$(DEMO_SCHEDULER)) ## Scale from zero and back; SCHEDULER=slurm, gridengine, ray, clearml or command
+demo: build tools $(TOOLS_FOR_$(DEMO_SCHEDULER)) ## Scale from zero and back; SCHEDULER=slurm, gridengine, htcondor, ray, clearml or command
 	@bash local-cloud/machine/packages.sh $(DEMO_SCHEDULER)
 	@$(BIN)/local-cloud demo $(DEMO_SCHEDULER)
 
-test: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS_FOR_ray) $(TOOLS_FOR_clearml) $(TOOLS)/ray-libraries/installed $(TOOLS)/models/installed images ## Run every test
+test: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS_FOR_htcondor) $(TOOLS_FOR_ray) $(TOOLS_FOR_clearml) $(TOOLS)/ray-libraries/installed $(TOOLS)/models/installed images ## Run every test
 	@bash local-cloud/machine/packages.sh slurm gridengine containers
 	$(TEST)
 	$(MAKE) soak SEEDS=2000
@@ -137,7 +138,11 @@ images: $(TOOLS_FOR_ray)
 
 $(TOOLS)/slurm-%/version: FORCE
 	@bash local-cloud/machine/packages.sh slurm
-	@bash local-cloud/unpack-slurm.sh $* $(@D)
+	@bash local-cloud/unpack.sh slurm $* $(@D)
+
+$(TOOLS)/htcondor/version: FORCE
+	@bash local-cloud/machine/packages.sh htcondor
+	@bash local-cloud/unpack.sh htcondor trixie $(@D)
 
 # Each set of tools has its own environment, since their pins conflict.
 $(TOOLS)/%/installed: FORCE

@@ -15,7 +15,7 @@ recipe=$(cat "$0" "$pins"/{ray,clearml}.txt | sha256sum)
 
 case $suite in
 bookworm) packages='slurmd slurm-client munge gridengine-exec gridengine-client python3-venv git' ;;
-*) packages='slurmd slurm-client munge slurmctld nfs-kernel-server python3-boto3 needrestart' ;;
+*) packages='slurmd slurm-client munge slurmctld nfs-kernel-server python3-boto3 needrestart condor' ;;
 esac
 
 echo "Building an image of Debian $suite in $folder"

@@ -1,11 +1,11 @@
 #!/bin/bash
-# The first process of a light machine, in fresh namespaces: init.sh DISK NAME ADDRESS [SLURM]
+# The first process of a light machine, in fresh namespaces: init.sh DISK NAME ADDRESS [PACKAGES]
 #
 # It mounts the machine's own folders from DISK, and then runs the one line that src/machine.rs
 # sends it, which calls start_head or start_instance. It exits when its standard input closes, and
-# the kernel then kills every other process in the machine. SLURM is a folder from unpack-slurm.sh.
+# the kernel then kills every other process in the machine. PACKAGES is a folder from unpack.sh.
 set -euo pipefail
-DISK=$1 NAME=$2 ADDRESS=$3 SLURM=${4:-}
+DISK=$1 NAME=$2 ADDRESS=$3 PACKAGES=${4:-}
 HERE=$(dirname "$0")
 
 hostname "$NAME"
@@ -26,14 +26,16 @@ mknod /run/gpu0 c 1 3
 
 if [ ! -e "$DISK/installed" ]; then
     # Hide this computer's own host names, keys and settings from the machine, and turn DNS off.
-    rm -rf /etc/hosts /etc/nsswitch.conf /etc/resolv.conf /etc/slurm /etc/munge
+    rm -rf /etc/hosts /etc/nsswitch.conf /etc/resolv.conf /etc/slurm /etc/munge /etc/condor
     echo "127.0.0.1 localhost" >/etc/hosts
     printf 'passwd: files\ngroup: files\nhosts: files\nservices: files\n' >/etc/nsswitch.conf
 fi
-if [ -n "$SLURM" ]; then
-    mount -t overlay overlay -o "lowerdir=$SLURM/usr:/usr" /usr
+[ -z "$PACKAGES" ] || mount -t overlay overlay -o "lowerdir=$PACKAGES/usr:/usr" /usr
+if [ -d "$PACKAGES/etc/condor" ] && [ -n "$PACKAGES" ]; then
+    bash "$HERE/htcondor-package.sh" "$PACKAGES"
+elif [ -n "$PACKAGES" ]; then
     # If this computer has a Slurm of its own, its plugins must not show through.
-    for plugins in "$SLURM"/usr/lib/*/slurm-wlm; do mount --bind -o ro "$plugins" "${plugins#"$SLURM"}"; done
+    for plugins in "$PACKAGES"/usr/lib/*/slurm-wlm; do mount --bind -o ro "$plugins" "${plugins#"$PACKAGES"}"; done
     # The user that munge's package would have made.
     sed -i '/^munge:/d' /etc/passwd /etc/group
     echo 'munge:x:64031:64031::/nonexistent:/usr/sbin/nologin' >>/etc/passwd

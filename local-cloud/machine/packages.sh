@@ -7,8 +7,9 @@ set -euo pipefail
 wanted=()
 for scheduler in "$@"; do
     case $scheduler in
-    # Slurm itself is not installed. unpack-slurm.sh checks its download with these keys.
+    # Slurm and HTCondor are not installed. unpack.sh checks their downloads with these keys.
     slurm | oldslurm) wanted+=(debian-archive-keyring iproute2 curl python3 procps mariadb-server-core libmariadb3) ;;
+    htcondor) wanted+=(debian-archive-keyring iproute2 curl python3 procps) ;;
     gridengine) wanted+=(gridengine-master gridengine-exec gridengine-client iproute2 curl python3 procps) ;;
     ray | clearml) wanted+=(iproute2 curl python3 procps) ;;
     containers) wanted+=(podman crun) ;;

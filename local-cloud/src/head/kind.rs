@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio::process::Command;
 
-use super::{clearml, command, gridengine, profile::Profile, ray, slurm};
+use super::{clearml, command, gridengine, htcondor, profile::Profile, ray, slurm};
 use crate::{output, tools};
 
 /// A scheduler that the local head can run.
@@ -17,6 +17,8 @@ pub enum Kind {
     OldSlurm,
     /// The real Grid Engine.
     GridEngine,
+    /// The real HTCondor, 23.9.
+    HtCondor,
     /// The real Ray.
     Ray,
     /// ClearML's real worker, and a stand-in for its server.
@@ -32,6 +34,7 @@ impl Kind {
             Self::Slurm => &slurm::Slurm::Current,
             Self::OldSlurm => &slurm::Slurm::Oldest,
             Self::GridEngine => &gridengine::GridEngine,
+            Self::HtCondor => &htcondor::HtCondor,
             Self::Ray => &ray::Ray,
             Self::ClearMl => &clearml::ClearMl,
             Self::Command => &command::Toy,

@@ -8,6 +8,7 @@ mod clearml;
 mod cluster_file;
 mod command;
 mod gridengine;
+mod htcondor;
 mod job;
 mod kind;
 mod profile;
@@ -148,7 +149,7 @@ impl Head {
     }
 
     /// Runs bash on the head, in the work folder, and returns its output. It stops at the first
-    /// command that fails. With Slurm, Grid Engine or Ray, the script can call `stop_scheduler`
+    /// command that fails. With any scheduler but ClearML and the toy, the script can call `stop_scheduler`
     /// and `start_scheduler`.
     pub async fn run(&self, script: &str) -> Result<String> {
         let script = format!("{}\n{script}", self.prelude()?);

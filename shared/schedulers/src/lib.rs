@@ -13,6 +13,7 @@ mod clearml;
 mod command;
 mod deferrals;
 mod gridengine;
+mod htcondor;
 mod ray;
 mod shell;
 mod slurm;
@@ -40,6 +41,9 @@ pub fn connect(
         config::Scheduler::Slurm { .. } => Box::new(slurm::Slurm::new(cluster, shell)),
         config::Scheduler::GridEngine(engine) => {
             Box::new(gridengine::GridEngine::new(engine, cluster, shell))
+        }
+        config::Scheduler::HtCondor(pool) => {
+            Box::new(htcondor::HtCondor::new(pool, cluster, shell))
         }
         config::Scheduler::Ray { address } => Box::new(ray::Ray::new(address, cluster, &shell)?),
         config::Scheduler::ClearMl(server) => {

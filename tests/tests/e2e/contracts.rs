@@ -86,7 +86,7 @@ async fn the_table_holds_a_cluster_at_the_ceiling() -> Result<()> {
     Ok(())
 }
 
-on!(a_scheduler_keeps_the_contract: slurm = Slurm, old_slurm = OldSlurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command);
+on!(a_scheduler_keeps_the_contract: slurm = Slurm, old_slurm = OldSlurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command, htcondor = HtCondor);
 async fn a_scheduler_keeps_the_contract(kind: Kind) -> Result<()> {
     let rig = Rig::start(kind, "cpu: {max_nodes: 4}").await?;
     contract::scheduler(&*rig.scheduler, &SystemClock, &Real(&rig)).await;
@@ -106,6 +106,9 @@ async fn true_facts(head: &Head) -> Result<HeadInfo> {
             facts.scratch_folder = last_word("scontrol show config | grep ^TmpFS").await?;
         }
         Kind::GridEngine => facts.hostname = last_word("hostname").await?,
+        Kind::HtCondor => {
+            facts.version = last_word("condor_version | awk 'NR == 1 { print $2 }'").await?
+        }
         Kind::Ray => {
             facts.version = last_word("$HEADCOUNT_TOOLS/ray/bin/ray --version").await?;
             facts.python_version = last_word("$HEADCOUNT_TOOLS/ray/bin/python -V").await?;

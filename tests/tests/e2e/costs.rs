@@ -35,6 +35,7 @@ async fn submit_first(cluster: &Cluster, kind: Kind) -> Result<f64> {
             cluster.head.run(ADD_PROJECT).await?;
             "qsub -cwd -o /dev/null -j y -P physics -pe smp 2 wait.sh"
         }
+        Kind::HtCondor => "submit request_cpus=2 accounting_group=physics wait.sh",
         Kind::ClearMl => return cluster.head.submit(Job::new(WAIT)).await.map(|()| 1.0),
         _ => return cluster.head.submit(Job { tasks: 2, ..Job::new(WAIT) }).await.map(|()| 0.5),
     };
@@ -60,7 +61,7 @@ async fn cost_by(cluster: &Cluster, by: &str) -> Result<Value> {
     Ok(serde_json::from_str(&json)?)
 }
 
-on!(a_job_pays_for_its_share_and_a_spent_budget_buys_no_node: slurm = Slurm, old_slurm = OldSlurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command);
+on!(a_job_pays_for_its_share_and_a_spent_budget_buys_no_node: slurm = Slurm, old_slurm = OldSlurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command, htcondor = HtCondor);
 async fn a_job_pays_for_its_share_and_a_spent_budget_buys_no_node(kind: Kind) -> Result<()> {
     let cluster = Cluster::start(kind, &pools(1)).await?;
     let share = submit_first(&cluster, kind).await?;
@@ -71,6 +72,7 @@ async fn a_job_pays_for_its_share_and_a_spent_budget_buys_no_node(kind: Kind) ->
     let user = user.context("the job has no user")?;
     match kind {
         Kind::Ray => assert_eq!((user.len(), account), (8, None), "{user}"),
+        Kind::HtCondor => assert_eq!((&*user, account.as_deref()), ("tester", Some("physics"))),
         Kind::Command => assert_eq!((&*user, account), ("root", None)),
         Kind::ClearMl => assert_eq!((&*user, account.as_deref()), ("Local User", Some("physics"))),
         _ => assert_eq!((&*user, account.as_deref()), ("root", Some("physics"))),

@@ -8,7 +8,7 @@ use crate::{
     ray::{KEEP, start_driver},
 };
 
-on!(why_names_what_holds_a_node_and_drain_timeout_ends_it: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl);
+on!(why_names_what_holds_a_node_and_drain_timeout_ends_it: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, htcondor = HtCondor);
 /// The pool is at `max_nodes`, so nothing else can run until the node has gone.
 async fn why_names_what_holds_a_node_and_drain_timeout_ends_it(kind: Kind) -> Result<()> {
     let cluster = Cluster::start(kind, "cpu: {max_nodes: 1}").await?;

@@ -17,6 +17,7 @@ mod demand;
 mod drains;
 mod empty_account;
 mod gridengine;
+mod htcondor;
 mod logs;
 mod names;
 mod operating;

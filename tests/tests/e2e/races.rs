@@ -105,7 +105,7 @@ impl Scheduler for Freezer {
     }
 }
 
-on!(a_drain_raced_against_submissions_loses_no_job: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command);
+on!(a_drain_raced_against_submissions_loses_no_job: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, command = Command, htcondor = HtCondor);
 async fn a_drain_raced_against_submissions_loses_no_job(kind: Kind) -> Result<()> {
     let mut cluster = Cluster::start(kind, POOLS).await?;
     // Our agent takes over at once only under the name of the one that it replaces.

@@ -9,7 +9,7 @@ use crate::on;
 /// It exits cleanly when it is told to, as one that saves a checkpoint does. That is no success.
 const JOB: &str = "trap 'exit 0' TERM; echo >>started; until [ -e go ]; do sleep 0.2 || true; done; echo >>finished";
 
-on!(a_reclaimed_machines_job_runs_again_however_the_machine_ends: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl);
+on!(a_reclaimed_machines_job_runs_again_however_the_machine_ends: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, htcondor = HtCondor);
 async fn a_reclaimed_machines_job_runs_again_however_the_machine_ends(kind: Kind) -> Result<()> {
     let cluster = Cluster::start(kind, "cpu: {max_nodes: 1, capacity_type: spot}").await?;
     cluster.head.submit(Job { nodes: 1, ..Job::new(JOB) }).await?;

@@ -6,7 +6,7 @@ use headcount_local_cloud::{Cluster, Job, Kind};
 
 use crate::on;
 
-on!(nodes_killed_by_hand_are_replaced_and_their_jobs_rerun: slurm = Slurm, grid_engine = GridEngine);
+on!(nodes_killed_by_hand_are_replaced_and_their_jobs_rerun: slurm = Slurm, grid_engine = GridEngine, htcondor = HtCondor);
 /// Somebody terminates two busy instances at the AWS console.
 async fn nodes_killed_by_hand_are_replaced_and_their_jobs_rerun(kind: Kind) -> Result<()> {
     let cluster = Cluster::start(kind, "cpu: {max_nodes: 2, idle_timeout: 2s}").await?;
@@ -30,7 +30,7 @@ async fn nodes_killed_by_hand_are_replaced_and_their_jobs_rerun(kind: Kind) -> R
     Ok(())
 }
 
-on!(a_stopped_head_finds_its_hosts_with_every_event_lost: slurm = Slurm, grid_engine = GridEngine);
+on!(a_stopped_head_finds_its_hosts_with_every_event_lost: slurm = Slurm, grid_engine = GridEngine, htcondor = HtCondor);
 /// The head is down while two machines die and two others start, and EC2's events never arrive.
 /// Once it is back, the scheduler must have exactly the two live machines as hosts.
 async fn a_stopped_head_finds_its_hosts_with_every_event_lost(kind: Kind) -> Result<()> {
@@ -63,7 +63,7 @@ async fn a_stopped_head_finds_its_hosts_with_every_event_lost(kind: Kind) -> Res
             && ready(&cluster).await == 2
     };
     cluster.until("the hosts to be the live instances", are_new).await?;
-    cluster.head.submit(Job { nodes: 2, ..Job::new("echo >>finished") }).await?;
+    cluster.head.submit(Job { nodes: 2, ..Job::new("echo >finished") }).await?;
     cluster.until_lines("finished", 1).await?;
     assert_eq!(cluster.launched(), 4);
     Ok(())

@@ -18,13 +18,13 @@ async fn reconfigure(head: &Head, change: &str) -> Result<()> {
 }
 
 /// What the findings say to write, which is whatever they quote.
-fn quoted_lines(findings: &[Finding]) -> Vec<&str> {
+pub(crate) fn quoted_lines(findings: &[Finding]) -> Vec<&str> {
     let texts = findings.iter().filter_map(|it| it.fix.as_ref().or(it.advice.as_ref()));
     texts.flat_map(|text| text.split('`').skip(1).step_by(2)).collect()
 }
 
 /// The settings that the findings name, with a `?` after each that is only advice.
-fn names(findings: &[Finding]) -> String {
+pub(crate) fn names(findings: &[Finding]) -> String {
     let mark = |it: &Finding| if it.fix.is_some() { "" } else { "?" };
     join(findings.iter().map(|it| format!("{}{}", it.check, mark(it))), " ")
 }

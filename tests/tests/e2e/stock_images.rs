@@ -16,17 +16,22 @@ async fn until_on(cluster: &Cluster, node: &NodeId, script: &str) -> Result<()> 
     cluster.until(script, async || cluster.cloud.run_on(node, script).await.is_ok()).await
 }
 
-on!(a_stock_image_runs_a_job_and_its_unit_owns_the_daemon: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl);
+on!(a_stock_image_runs_a_job_and_its_unit_owns_the_daemon: slurm = Slurm, grid_engine = GridEngine, ray = Ray, clearml = ClearMl, htcondor = HtCondor);
 /// The node installs a daemon that suits the head. Ray's head has another patch of Python than the
 /// image, and Grid Engine's shares no cell.
 async fn a_stock_image_runs_a_job_and_its_unit_owns_the_daemon(kind: Kind) -> Result<()> {
     if !can_boot() {
         return Ok(());
     }
-    // The variables keep Ray small, and ClearML's worker from downloading a task's packages. Slurm's
+    // The variables keep Ray small, HTCondor off this computer's kernel, and ClearML's worker from downloading a task's packages. Slurm's
     // name things that a stock image lacks.
     let (image, daemon, env) = match kind {
         Kind::GridEngine => (Image::Debian12, "-x sge_execd", ""),
+        Kind::HtCondor => (
+            Image::Debian13,
+            "-x condor_master",
+            "_CONDOR_ENABLE_KERNEL_TUNING: 'false', _CONDOR_MOUNT_UNDER_SCRATCH: '', _CONDOR_RUNBENCHMARKS: 'false'",
+        ),
         Kind::Ray => (
             Image::Debian12,
             "-x raylet",
@@ -51,7 +56,7 @@ async fn a_stock_image_runs_a_job_and_its_unit_owns_the_daemon(kind: Kind) -> Re
     assert!(on_node("command -v aws").await.is_err());
     on_node(&format!("systemctl show -p After {UNIT} | grep remote-fs.target")).await?;
 
-    // Slurm's and Grid Engine's jobs outlast their daemon. Ray's and ClearML's are its children.
+    // Slurm's and Grid Engine's jobs outlast their daemon. The others' are its children.
     let jobs_last = kind.is_slurm() || kind == Kind::GridEngine;
     if jobs_last {
         let job = "echo >>started; until [ -e go ]; do sleep 0.2; done; echo >>finished";

@@ -47,7 +47,7 @@ async fn full_cluster(kind: Kind) -> Result<(Cluster, String)> {
     Ok((cluster, host))
 }
 
-on!(a_batch_job_is_found_wherever_it_stands: slurm = Slurm, grid_engine = GridEngine, command = Command);
+on!(a_batch_job_is_found_wherever_it_stands: slurm = Slurm, grid_engine = GridEngine, command = Command, htcondor = HtCondor);
 /// Job 1 runs, 2 to 13 wait, and 14 is held. The report names only ten of those that wait.
 async fn a_batch_job_is_found_wherever_it_stands(kind: Kind) -> Result<()> {
     let (mut cluster, host) = full_cluster(kind).await?;
@@ -65,7 +65,11 @@ async fn a_batch_job_is_found_wherever_it_stands(kind: Kind) -> Result<()> {
 
     if kind != Kind::Command {
         cluster.head.submit(Job { tasks: 3, ..job }).await?;
-        let task = |number| format!("15{}{number}", if kind == Kind::Slurm { '_' } else { '.' });
+        let task = |number: u32| match kind {
+            Kind::Slurm => format!("15_{number}"),
+            Kind::HtCondor => format!("15.{}", number - 1),
+            _ => format!("15.{number}"),
+        };
         until_says(&cluster, "15", "3 tasks of 15 wait behind 12 jobs").await?;
         until_says(&cluster, &task(3), "3 waits behind 14 jobs").await?;
         until_says(&cluster, &task(4), UNKNOWN).await?;
@@ -73,8 +77,9 @@ async fn a_batch_job_is_found_wherever_it_stands(kind: Kind) -> Result<()> {
 
     // An agent that is down looks the same as one that is too old to know of questions.
     cluster.kill_agent();
-    let (listed, unlisted) = tokio::join!(why(&cluster, "2"), why(&cluster, "13"));
-    assert!(listed.starts_with("2 waits: "), "{listed}");
+    let second = if kind == Kind::HtCondor { "2.0" } else { "2" };
+    let (listed, unlisted) = tokio::join!(why(&cluster, second), why(&cluster, "13"));
+    assert!(listed.starts_with(&format!("{second} waits: ")), "{listed}");
     assert!(listed.contains("This is from the agent's last report"), "{listed}");
     assert!(unlisted.contains("failed:") && unlisted.contains("did not answer"), "{unlisted}");
     assert!(Table(&cluster.store).all::<Question>().await?.is_empty(), "a question was left");

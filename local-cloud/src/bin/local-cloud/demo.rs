@@ -37,7 +37,12 @@ pub(crate) async fn run(mut kind: Kind) -> Result<()> {
     };
     say(&format!("{kind:?} is up, with no nodes. Submitting an array of {TASKS}{others}"));
     // Slurm runs a job's script on its first node alone. `srun` runs a command on all of them.
-    let wide = if kind.is_slurm() { "srun sleep 4" } else { "sleep 4" };
+    let wide = match kind {
+        _ if kind.is_slurm() => "srun sleep 4",
+        // HTCondor runs the script on every node.
+        Kind::HtCondor => "sleep 4; [ $_CONDOR_PROCNO = 0 ] || exit 0",
+        _ => "sleep 4",
+    };
     head.submit(Job { tasks: TASKS, ..Job::new("sleep 4; hostname >>array") }).await?;
     head.submit(Job { nodes: 2, ..Job::new(&format!("{wide}; hostname >>wide")) }).await?;
     head.submit(Job { held: true, ..Job::new("hostname >>held") }).await?;

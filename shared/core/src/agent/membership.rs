@@ -5,7 +5,7 @@
 //! it is sent again on each pass until a view shows its effect. `scale` ends a released node's
 //! machine only once the membership is `Left`.
 //!
-//! With [`RemovalStyle::ClosesFirst`] (Slurm, Grid Engine and `command`):
+//! With [`RemovalStyle::ClosesFirst`] (Slurm, Grid Engine, HTCondor and `command`):
 //!
 //! ```text
 //!          admit          drain             drain            confirm_removal

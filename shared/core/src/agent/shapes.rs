@@ -40,6 +40,10 @@ pub fn pool_shapes(
             machine_features: features.map(str::to_owned).collect(),
             scratch: pool.scratch.clone(),
             types: types.collect(),
+            type_sizes: listings
+                .clone()
+                .map(|it| (it.offer.instance_type.clone(), size(it)))
+                .collect(),
             reservations: reservations.unwrap_or_default(),
             id: id.clone(),
             queues: pool.queues.clone(),

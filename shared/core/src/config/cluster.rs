@@ -105,7 +105,12 @@ impl Config {
     /// A key in use that an agent which reads no later format than this would stop at.
     pub(crate) fn key_unknown_to(&self, format: u32) -> Option<&'static str> {
         let own = (!self.budgets.is_empty()).then_some(("budgets", 6));
-        let mut keys = self.pools.values().flat_map(Pool::later_keys).chain(own);
+        let mut keys = self
+            .pools
+            .values()
+            .flat_map(Pool::later_keys)
+            .chain(own)
+            .chain(self.scheduler.block().later_kind());
         keys.find(|(_, added_in)| *added_in > format).map(|(key, _)| key)
     }
 

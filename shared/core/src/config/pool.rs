@@ -20,11 +20,11 @@ use crate::units::{Dollars, Duration, Limit, PoolId, ReservationId, Resources, s
 #[serde(deny_unknown_fields)]
 pub struct Pool {
     /// The queues whose jobs this pool runs: Slurm partitions, or Grid Engine or ClearML queues. It
-    /// is required, except on Ray, which has none.
+    /// is required, except on HTCondor and Ray, which have none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<String>,
-    /// Names that jobs can ask for, as with Slurm's `--constraint`. On Ray they are labels, written
-    /// `KEY=VALUE`.
+    /// Names that jobs can ask for, as with Slurm's `--constraint`. On HTCondor they are attributes
+    /// of a node's ad, and on Ray labels, both written `KEY=VALUE`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<String>,
     /// Countable things that each node has, by name. `cpus`, `memory_mib` and `gpus` replace the

@@ -19,7 +19,11 @@ const INTENTS_AT_ONCE: usize = 200;
 impl Invocation<'_> {
     /// Tries every change, and then returns the first error, or else whether the clouds took every
     /// order. A machine's reason is on its node before it dies.
-    pub(super) async fn change_nodes(self, snapshot: &Snapshot, plan: &Plan) -> Result<bool, Unknown> {
+    pub(super) async fn change_nodes(
+        self,
+        snapshot: &Snapshot,
+        plan: &Plan,
+    ) -> Result<bool, Unknown> {
         let nodes: BTreeMap<_, _> = snapshot.nodes.iter().map(|node| (node.id(), node)).collect();
         let write = async |ids: &[&NodeId]| {
             let writes = ids.iter().map(|id| {
@@ -54,7 +58,11 @@ impl Invocation<'_> {
     }
 
     /// Ends the plan's machines, with one call for each site and way of ending.
-    async fn end_nodes(self, nodes: &BTreeMap<&NodeId, &Read<Node>>, plan: &Plan) -> Result<bool, Unknown> {
+    async fn end_nodes(
+        self,
+        nodes: &BTreeMap<&NodeId, &Read<Node>>,
+        plan: &Plan,
+    ) -> Result<bool, Unknown> {
         let claims: Vec<_> =
             plan.ends.iter().map(|(id, how)| self.claim_to_end(nodes[id], *how)).collect();
         let claimed = run_concurrently(claims).await;

@@ -8,7 +8,7 @@ use super::Finding;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HeadInfo {
-    /// The version of Slurm's controller, such as `24.11.5`, or of Ray, such as `2.61.0`.
+    /// The version of Slurm's controller, such as `24.11.5`, of HTCondor, or of Ray, such as `2.61.0`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// The version of Python under Ray's head, such as `3.11.7`.

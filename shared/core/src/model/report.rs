@@ -200,7 +200,7 @@ pub struct Heartbeat {
 impl Heartbeat {
     /// This build's [`Self::reads_format`]. `Config::key_unknown_to` says which keys each format
     /// adds.
-    pub(crate) const READS_FORMAT: u32 = 7;
+    pub(crate) const READS_FORMAT: u32 = 8;
     /// The first format whose agent closes a [cordoned](super::Node::cordoned) node.
     pub(crate) const KNOWS_CORDONS: u32 = 7;
 

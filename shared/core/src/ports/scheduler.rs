@@ -18,8 +18,8 @@ use crate::{
     config::Config,
     cost::Balances,
     model::{
-        Event, HeadInfo, Host, Job, JobPart, JobState, Node, OfferGroup, OtherHost, Reservation,
-        RunningJob, State,
+        Event, HeadInfo, Host, Job, JobPart, JobState, Membership, Node, OfferGroup, OtherHost,
+        Reservation, RunningJob, State,
     },
     units::{Duration, InstanceType, NodeId, PoolId, ReservationId, Resources, display_as_stored},
 };
@@ -27,6 +27,7 @@ use crate::{
 /// What a scheduler's adapter is told about one node. Its serde form is part of the `command`
 /// protocol.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Member {
     /// The node's instance id.
     #[serde(rename = "instance_id")]
@@ -56,6 +57,9 @@ pub struct Member {
     /// Whether its node must go once its jobs have ended, so that the planner counts it as no room.
     #[serde(skip)]
     pub is_draining: bool,
+    /// Whether its host is being removed, and has yet to be proved gone.
+    #[serde(skip)]
+    pub is_leaving: bool,
     /// Whether its machine can never run again, as a stopped one can.
     #[serde(skip)]
     pub is_deleted: bool,
@@ -77,6 +81,7 @@ impl Member {
             joined: false,
             reclaimed_at: None,
             is_draining: false,
+            is_leaving: false,
             is_deleted: false,
         }
     }
@@ -99,6 +104,7 @@ impl Member {
             joined: node.joined_at.is_some(),
             reclaimed_at: node.reclaimed_at(),
             is_draining: node.draining_since().is_some(),
+            is_leaving: node.membership == Membership::Leaving,
             is_deleted: node.machine.state > State::Stopped,
         }
     }
@@ -136,6 +142,8 @@ pub struct PoolShapes {
     pub scratch: Option<String>,
     /// Its instance types, each with the MiB of local disks that it mounts there, if any.
     pub types: BTreeMap<InstanceType, Option<u64>>,
+    /// The size of each of those types.
+    pub type_sizes: BTreeMap<InstanceType, Resources>,
     /// Its reservations.
     pub reservations: Vec<Reservation>,
 }
@@ -214,7 +222,7 @@ pub enum RemovalStyle {
     /// The agent closes the host, waits for a later view to show it idle, and then removes it.
     /// Until the removal, waiting jobs can have the host reopened.
     ///
-    /// Slurm, Grid Engine and `command` schedulers work this way.
+    /// Slurm, Grid Engine, HTCondor and `command` schedulers work this way.
     ClosesFirst {
         /// How long a removed host must stay out of unbroken views to prove that no job can start
         /// there.

@@ -48,7 +48,7 @@ impl GridEngine {
         hosts: &Hosts,
         asked: AskedJob<'_>,
     ) -> Result<WaitingJobs, Unknown> {
-        let lookups = &self.look_up(&listing, hosts).await?;
+        let lookups = &Box::pin(self.look_up(&listing, hosts)).await?;
         for row in &mut listing.waiting {
             row.checkpoint = lookups.details.get(&row.id).and_then(|it| it.checkpoint.clone());
         }

@@ -302,6 +302,7 @@ mod tests {
             gpus_per_worker: None,
             max_requeues: 0,
             machine_features: [].into(),
+            type_sizes: [].into(),
             scratch: None,
             types: [].into(),
             reservations: vec![],

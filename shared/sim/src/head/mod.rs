@@ -40,17 +40,23 @@ pub enum Dialect {
     /// The agent makes a *gate* for each worker, an empty queue without which the worker can't run.
     /// Once the gate is deleted, the worker finishes its task and exits.
     ClearMl,
+    /// A node is closed whenever its daemon starts. Only the node itself can open, close or prove that
+    /// it is idle, and views show a new job late.
+    HtCondor,
 }
 
 impl Dialect {
     /// Every dialect, for tests that run on each.
-    pub const ALL: [Self; 4] = [Self::Slurm, Self::GridEngine, Self::Ray, Self::ClearMl];
+    pub const ALL: [Self; 5] =
+        [Self::Slurm, Self::GridEngine, Self::Ray, Self::ClearMl, Self::HtCondor];
 
     /// Returns how hosts are removed from this scheduler, as its real adapter would say.
     pub fn manner(self) -> RemovalStyle {
         match self {
             Self::Slurm => RemovalStyle::ClosesFirst { proof_time: Duration::seconds(10) },
-            Self::GridEngine => RemovalStyle::ClosesFirst { proof_time: Duration::ZERO },
+            Self::GridEngine | Self::HtCondor => {
+                RemovalStyle::ClosesFirst { proof_time: Duration::ZERO }
+            }
             Self::Ray | Self::ClearMl => RemovalStyle::LeavesAtOnce,
         }
     }

@@ -5,12 +5,15 @@
 use headcount_core::{
     model::{self, Holding, OtherHost, RunningJob},
     ports::{Member, RemovalStyle, Unknown, View},
-    units::{NodeId, Resources},
+    units::{Duration, NodeId, Resources},
 };
 use jiff::Timestamp;
 
 use super::World;
 use crate::head::{Dialect, Host, Work};
+
+/// How often a node of HTCondor's reports, at the least.
+const COLLECTOR_LAG: Duration = Duration::seconds(30);
 
 impl World {
     /// Adds a host that belongs to the user and not to headcount. It serves the queue `batch`, and
@@ -56,6 +59,7 @@ impl World {
             Dialect::Slurm => {
                 self.head.hosts.entry(id.clone()).or_insert(fresh);
             }
+            Dialect::HtCondor => self.head.hosts.entry(id.clone()).or_insert(fresh).closed = true,
             Dialect::Ray => {
                 self.note_open_registration(id);
                 self.head.hosts.entry(id.clone()).or_insert(fresh).closed = false;
@@ -139,7 +143,7 @@ impl World {
         let mut view = View { departed, floor: floor.collect(), ..View::default() };
         for (id, host) in &self.head.hosts {
             let (state, busy, healthy, free) =
-                (host.state(), host.is_busy(), host.healthy, host.free());
+                (host.state(), self.looks_busy(host), host.healthy, host.free());
             if host.boot.is_some() {
                 let hold = host.drained.clone().filter(|_| !host.held);
                 view.hosts.insert(
@@ -164,6 +168,19 @@ impl World {
             }
         });
         View { running: running.collect(), ..view }
+    }
+
+    /// Whether a view shows a job on the host. HTCondor's collector hears late of a job that has
+    /// started just before a close.
+    fn looks_busy(&self, host: &Host) -> bool {
+        let is_known = |(id, _): &(u32, _)| {
+            self.head.jobs.iter().any(|job| job.id == *id && job.since + COLLECTOR_LAG <= self.now)
+        };
+        if self.head.dialect == Dialect::HtCondor && host.closed {
+            host.ranks.iter().any(is_known)
+        } else {
+            host.is_busy()
+        }
     }
 
     /// Returns the waiting jobs, as the agent sees them.

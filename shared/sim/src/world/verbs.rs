@@ -1,7 +1,7 @@
 //! What the agent's commands do to the scheduler. This takes a verb (open, close, remove or evict)
 //! and a host, changes the head, and returns the scheduler's answer.
 //!
-//! Slurm and Grid Engine are played here. Ray and ClearML are handed on to `departures`.
+//! Slurm, Grid Engine and HTCondor are played here. Ray and ClearML are handed on to `departures`.
 
 use headcount_core::{
     ports::{Member, RemovalStyle, Unknown, Verb, VerbError},
@@ -30,11 +30,16 @@ impl World {
         let Some(host) = self.head.hosts.get_mut(id) else {
             return if verb == Verb::Open { Ok(self.add_host(member)?) } else { Ok(()) };
         };
+        let is_htcondor = self.head.dialect == Dialect::HtCondor;
+        let answers = self.guests.get(id).is_some_and(|it| it.is_responsive(self.now));
         match verb {
+            Verb::Open | Verb::Close | Verb::Remove if is_htcondor && !answers => {
+                return Err(Unknown("it did not answer".into()).into());
+            }
             Verb::Open => host.closed = false,
             Verb::Close => host.closed = true,
             // A busy host stays. The agent learns of that from its next view.
-            Verb::Remove if host.is_busy() => {}
+            Verb::Remove if host.is_busy() || is_htcondor && !host.closed => {}
             Verb::Remove | Verb::Evict => self.remove_host(id, verb),
         }
         self.log(format!("agent: {verb} {id}"));
@@ -56,7 +61,7 @@ impl World {
     }
 
     /// Deletes a host and requeues any jobs on it. The host may try to come back: Slurm can crash
-    /// and forget the removal, and on Grid Engine the daemon restarts.
+    /// and forget the removal, on Grid Engine the daemon restarts, and on HTCondor it reports again.
     fn remove_host(&mut self, id: &NodeId, verb: Verb) {
         self.head.requeue(id, self.now);
         let Some(mut host) = self.head.hosts.remove(id) else { return };

@@ -58,14 +58,18 @@ fn no_new_key_is_stored_beside_an_agent_that_cannot_read_it() {
     it.world().agent_is_off = true;
     let (link, now) = (it.link(), it.world().now);
     let table = Table(&link);
-    for (key, setting) in [
+    let pools = [
         ("reservations", "reservations: cr-1, capacity_type: reserved"),
         ("scratch", "scratch: /scratch"),
         ("boot_commands", "boot_commands: 'true'"),
         ("exclude_types", "aws: {exclude_types: 'm*'}"),
         ("efa: all", "aws: {efa: all}"),
-    ] {
-        let config = file(&format!("a: {{max_nodes: 1, {setting}}}"));
+    ];
+    let pools = pools.map(|(key, it)| (key, file(&format!("a: {{max_nodes: 1, {it}}}"))));
+    let mut on_htcondor = file("a: {max_nodes: 1}");
+    on_htcondor.scheduler =
+        serde_json::from_str(r#"{"kind": "htcondor", "address": "head"}"#).unwrap();
+    for (key, config) in pools.into_iter().chain([("kind: htcondor", on_htcondor)]) {
         let applied = it.finish(async {
             let last = table.only::<Heartbeat>().await?.unwrap();
             let older = Heartbeat { reads_format: Some(4), ..Heartbeat::clone(&last) };

@@ -15,6 +15,11 @@ pub(in crate::config) trait SchedulerBlock {
     /// Checks the block's own keys.
     fn check(&self, block: &mut Checker<'_>);
 
+    /// For a scheduler that came after the first release, its `kind` and the first format that has it.
+    fn later_kind(&self) -> Option<(&'static str, u32)> {
+        None
+    }
+
     /// Checks a pool's `queues`. `pool` is the pool's block.
     fn check_queues(&self, queues: &[String], pool: &mut Checker<'_>) {
         check_queue_names(queues, is_word, pool);

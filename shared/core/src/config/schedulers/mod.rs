@@ -8,6 +8,7 @@ mod block;
 mod clearml;
 mod command;
 mod gridengine;
+pub mod htcondor;
 pub mod ray;
 pub mod slurm;
 mod starter;
@@ -21,6 +22,7 @@ use self::block::SchedulerBlock;
 pub use self::{
     clearml::{CLEARML_WORKERS, ClearMl},
     gridengine::GridEngine,
+    htcondor::HtCondor,
     ray::container::Container,
     starter::Starter,
 };
@@ -36,6 +38,7 @@ pub enum Scheduler {
         address: String,
     },
     GridEngine(GridEngine),
+    HtCondor(HtCondor),
     Ray {
         /// Where nodes reach the Ray head (its GCS), as `HOST`, or `HOST:PORT` if the port is not
         /// 6379.
@@ -50,14 +53,21 @@ pub enum Scheduler {
 
 impl Scheduler {
     /// What `headcount init` can write a first cluster file for.
-    pub const STARTERS: &[Starter] =
-        &[slurm::STARTER, gridengine::STARTER, ray::STARTER, clearml::STARTER, command::STARTER];
+    pub const STARTERS: &[Starter] = &[
+        slurm::STARTER,
+        gridengine::STARTER,
+        htcondor::STARTER,
+        ray::STARTER,
+        clearml::STARTER,
+        command::STARTER,
+    ];
 
     /// The block, behind the trait that every scheduler implements.
     pub(super) fn block(&self) -> Box<dyn SchedulerBlock + '_> {
         match self {
             Self::Slurm { address } => Box::new(slurm::Slurm { address }),
             Self::GridEngine(block) => Box::new(block.clone()),
+            Self::HtCondor(block) => Box::new(block.clone()),
             Self::Ray { address } => Box::new(ray::Ray { address }),
             Self::ClearMl(block) => Box::new(block.clone()),
             Self::Command { command } => Box::new(command::Command { command }),

@@ -49,6 +49,8 @@ pub(in crate::plan) fn place_jobs<'a>(
 
     let was_reordered = !demand.is_sorted_by_key(|demand| !needs_gpus(demand));
     if was_reordered && (placed.cap_blocked > blocked_gpu_shapes || placed.makes_room) {
+        // In a large cluster, taking fresh memory for the second try would cost a tenth of the plan.
+        drop(placed);
         placed = nothing_placed();
         placed.add(cx, demand.iter());
     }

@@ -1,20 +1,23 @@
 #!/bin/bash
-# Unpacks the Slurm and munge of a Debian suite, with their libraries: unpack-slurm.sh SUITE FOLDER
+# Unpacks a scheduler of a Debian suite, with its libraries: unpack.sh slurm|htcondor SUITE FOLDER
 #
 # Nothing is installed on this computer: each local machine lays FOLDER/usr over its own /usr.
 # Without root or apt-get it does nothing, and the local cloud later says what is missing.
 set -euo pipefail
-SUITE=$1 FOLDER=$(realpath -m "$2")
+SCHEDULER=$1 SUITE=$2 FOLDER=$(realpath -m "$3")
 if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then exit 0; fi
 
 # Checkouts may share their tools.
 mkdir -p "${FOLDER%/*}"
 exec 9>"$FOLDER.lock"
 flock 9
-PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge)
+case $SCHEDULER in
+slurm) PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge) ;;
+htcondor) PACKAGES=(condor) ;;
+esac
 [ "$(cat "$FOLDER/packages" 2>/dev/null)" != "${PACKAGES[*]}" ] || exit 0
 
-echo "Unpacking the Slurm of Debian $SUITE into $FOLDER"
+echo "Unpacking the $SCHEDULER of Debian $SUITE into $FOLDER"
 # FOLDER appears only when it is whole, so an interrupted run can't pass for a finished one.
 work=$FOLDER.part
 rm -rf "$work" "$FOLDER"
@@ -51,8 +54,8 @@ is_outdated() {
 # perl, passwd or PAM, and no library that is older than their own.
 for file in "$work"/archives/*.deb; do
     case ${file##*/} in
-    *slurm* | *munge*) ;;
-    libpam-*) continue ;;
+    *slurm* | *munge* | condor_* | openssl-provider-*) ;;
+    libpam-* | lib*perl* | libpython*) continue ;;
     # The database for Slurm's accounting is this computer's MariaDB, and so is its library.
     libmariadb*) continue ;;
     lib* | zlib*) ! is_outdated "$file" || continue ;;
@@ -64,6 +67,6 @@ done
 for file in "$work"/root/usr/sbin/*-wlm; do
     [ ! -e "$file" ] || ln -s "${file##*/}" "${file%-wlm}"
 done
-dpkg-deb -f "$work"/archives/slurmctld_*.deb Version | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | sed -n 1p >"$work/root/version"
+dpkg-deb -f "$work/archives/${PACKAGES[0]}"_*.deb Version | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | sed -n 1p >"$work/root/version"
 echo "${PACKAGES[*]}" >"$work/root/packages"
 mv "$work/root" "$FOLDER"

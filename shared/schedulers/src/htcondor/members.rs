@@ -1,0 +1,187 @@
+//! Applies the agent's verbs. Each but `evict` is sent to the node itself, since the collector only
+//! repeats what a node said some time ago.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use headcount_core::{
+    model::{Host, HostState},
+    ports::{Failures, Member, Unknown, Verb, VerbError, View},
+    units::{NodeId, Resources},
+};
+use serde_json::json;
+
+use super::{
+    HtCondor,
+    ad::Ad,
+    listing::{dedicated_scheduler, in_time},
+    slots::has_job,
+};
+use crate::support::{for_each, lock};
+
+/// The most members that one expression names. The kernel limits the length of an argument.
+const MAX_NAMED: usize = 500;
+/// The command that removes each of a node's ads, with that ad's type.
+const ADS: [(&str, &str); 3] = [
+    ("INVALIDATE_STARTD_ADS", "Machine"),
+    ("INVALIDATE_STARTD_ADS", "StartD"),
+    ("INVALIDATE_MASTER_ADS", "DaemonMaster"),
+];
+
+impl HtCondor {
+    pub(super) async fn apply_verb(
+        &self,
+        verb: Verb,
+        members: &[Member],
+    ) -> Result<Failures<VerbError>, Unknown> {
+        if verb == Verb::Evict {
+            lock(&self.gone).extend(members.iter().map(|it| it.id.clone()));
+            // The ads go first, or the jobs could be matched to the same machine again.
+            self.remove_ads(members).await.and(self.end_leases(members).await)?;
+            return Ok(Failures::new());
+        }
+        let slots = self.our_slots().await?;
+        let dedicated =
+            if verb == Verb::Open { dedicated_scheduler(&self.schedds().await?) } else { None };
+        let apply = async |member: &Member| {
+            let slot = slots.get(&member.id);
+            let Some((slot, address)) = slot.and_then(|it| Some((it, it.address()?))) else {
+                return self.check_absence(verb, member);
+            };
+            if verb == Verb::Remove {
+                return Ok(self.ask_for_proof(member, address).await?);
+            }
+            lock(&self.gone).remove(&member.id);
+            let mut update = format!("HeadcountOpen = {}\n", verb == Verb::Open);
+            if let Some(name) =
+                dedicated.as_ref().filter(|_| slot.get("dedicatedscheduler").is_none())
+            {
+                update = format!("{update}DedicatedScheduler = {}\n", json!(name));
+            }
+            let command = ["condor_update_machine_ad", "-name", address];
+            in_time(self.shell.run_for_effect(&command, update.as_bytes())).await?;
+            // A startd judges claims by its old ad until its next report, or until it is queried.
+            Ok(self.ask_startd(address, &["Name"]).await.map(drop)?)
+        };
+        let failures = for_each(members, &apply).await;
+        if verb == Verb::Remove {
+            let proved = members.iter().filter(|it| lock(&self.gone).contains(&it.id));
+            self.remove_ads(&proved.cloned().collect::<Vec<_>>()).await?;
+        }
+        Ok(failures)
+    }
+
+    /// Lists each member that is leaving and has given no proof, even if the collector has lost it. Its
+    /// last ad may have been older than a job, so its absence shows nothing.
+    pub(super) fn list_unproved(&self, view: &mut View, members: &[Member]) {
+        let ids: BTreeSet<_> = members.iter().map(|it| &it.id).collect();
+        let mut gone = lock(&self.gone);
+        gone.retain(|id| ids.contains(id));
+        for member in
+            members.iter().filter(|it| it.is_leaving && it.joined && !gone.contains(&it.id))
+        {
+            let silent = Host::new(HostState::Closed, false, false, Resources::default());
+            view.hosts.entry(member.id.clone()).or_insert(silent);
+        }
+    }
+
+    /// The partitionable slot of each of our nodes, with the address of its startd. That address is
+    /// good for one run of the daemon, so it never leads to a later machine with the same IP address.
+    async fn our_slots(&self) -> Result<BTreeMap<NodeId, Ad>, Unknown> {
+        let ours = ["-constraint", "HeadcountPool =!= undefined && DynamicSlot =!= true"];
+        let slots = self
+            .collector_ads(&ours, "name,myaddress,dedicatedscheduler", &mut vec![])
+            .await?
+            .into_iter();
+        Ok(slots.filter_map(|it| Some((self.names.node_of(it.text("name")?)?, it))).collect())
+    }
+
+    /// Judges a verb for a node that the collector doesn't list. A node that is up tells it of itself
+    /// again within half a minute, and one that was never opened can have no job.
+    fn check_absence(&self, verb: Verb, member: &Member) -> Result<(), VerbError> {
+        if verb == Verb::Open || !member.joined || lock(&self.gone).contains(&member.id) {
+            return Ok(());
+        }
+        Err(Unknown("the collector has no address for it".to_owned()).into())
+    }
+
+    /// Notes the member as gone if its startd says that it is closed and has no job.
+    async fn ask_for_proof(&self, member: &Member, address: &str) -> Result<(), Unknown> {
+        // `condor_drain` puts a `START` of its own in place of ours, until it is cancelled.
+        let refuses_jobs = "Start =?= false || Draining =?= true";
+        let columns = ["Name", "HeadcountOpen =?= true", refuses_jobs, "State", "Activity"];
+        let output = self.ask_startd(address, &columns).await?;
+        let mut is_proved = !output.trim().is_empty();
+        for line in output.lines() {
+            let [name, is_open, refuses_jobs, state, activity] =
+                line.split(' ').collect::<Vec<_>>()[..]
+            else {
+                return Err(Unknown("its startd's answer can't be read".to_owned()));
+            };
+            let is_idle = is_open == "false" && !has_job(state, activity);
+            if is_idle && refuses_jobs != "true" {
+                return Err(Unknown(
+                    "it still takes jobs: something has replaced its STARTD.START".to_owned(),
+                ));
+            }
+            is_proved &= is_idle && self.names.node_of(name).as_ref() == Some(&member.id);
+        }
+        lock(&self.gone).extend(is_proved.then(|| member.id.clone()));
+        Ok(())
+    }
+
+    /// Returns a line for each of a node's slots, with the values of these expressions.
+    async fn ask_startd(&self, address: &str, columns: &[&str]) -> Result<String, Unknown> {
+        in_time(self.shell.run(&[&["condor_status", "-direct", address, "-af"], columns].concat()))
+            .await
+    }
+
+    async fn remove_ads(&self, members: &[Member]) -> Result<(), Unknown> {
+        for members in members.chunks(MAX_NAMED) {
+            let requirements = self.names.any_of(members, "Name");
+            for (command, kind) in ADS {
+                let query = format!(
+                    "MyType = \"Query\"\nTargetType = \"{kind}\"\nRequirements = {requirements}\n"
+                );
+                self.shell.run_for_effect(&["condor_advertise", command], query.as_bytes()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the leases of the members' jobs look long expired, so that each schedd requeues the jobs
+    /// and drops its claims. Vacating or holding them would wait for the dead machine to answer.
+    async fn end_leases(&self, members: &[Member]) -> Result<(), Unknown> {
+        let slots = r#"(JobUniverse == 11 ? AllRemoteHosts : RemoteHost) ?: """#;
+        let schedds = self.schedds().await?;
+        let calls = schedds.iter().map(async |schedd| {
+            for members in members.chunks(MAX_NAMED) {
+                let there = format!(
+                    "member(JobStatus, {{2, 6, 7}}) && {}",
+                    self.names.any_of(members, slots)
+                );
+                let list = ["-constraint", &there, "-af", "ProcId"];
+                let edit = [
+                    "condor_qedit",
+                    "-name",
+                    &schedd.address,
+                    "-constraint",
+                    &there,
+                    "LastJobLeaseRenewal",
+                    "1",
+                ];
+                let has_jobs =
+                    async || self.condor_q(schedd, &list).await.map(|it| !it.trim().is_empty());
+                // The edit also fails if it finds no job, as when the schedd has just requeued them.
+                if has_jobs().await?
+                    && let Err(error) = in_time(self.shell.run(&edit)).await
+                    && has_jobs().await?
+                {
+                    return Err(error);
+                }
+            }
+            Ok(())
+        });
+        join_all(calls).await.into_iter().collect()
+    }
+}
