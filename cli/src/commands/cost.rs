@@ -95,6 +95,8 @@ fn meaning(by: Grouping, scheduler: &Scheduler) -> &'static str {
             "Ray has no accounts, so this is the `account` in each job's metadata."
         }
         (Grouping::Queue, Scheduler::Ray { .. }) => "Ray has no queues; try --by pool.",
+        (Grouping::Queue, Scheduler::HtCondor(_)) => "HTCondor has no queues; try --by pool.",
+        (Grouping::Account, Scheduler::HtCondor(_)) => "A job's account is its `accounting_group`.",
         (Grouping::Account, Scheduler::GridEngine(_)) => "A job's account is its project (-P).",
         (Grouping::Account, Scheduler::ClearMl(_)) => "A task's account is its project.",
         _ => "",

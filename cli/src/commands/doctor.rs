@@ -89,7 +89,7 @@ async fn request_checkup(cluster: &Cluster) -> Result<Option<Checkup>> {
     let question = Checkup { asked_at: cluster.now(), answered_at: None, findings: vec![] };
     cluster.table().update(cluster.table().only().await?, |_| Some(question.clone())).await?;
     cluster.store.wake().await?;
-    eprintln!("Asking the stack to check each pool's cloud…");
+    output::note("Asking the stack to check each pool's cloud…");
     for _ in 0..ANSWER_TIMEOUT_SECONDS * 2 {
         cluster.store.clock().sleep(Duration::millis(500)).await;
         let checkup = cluster.table().only::<Checkup>().await?;

@@ -125,7 +125,10 @@ async fn wait_until_empty(cluster: &Cluster) -> Result<()> {
             });
         }
         if last_reported.replace(left) != Some(left) {
-            eprintln!("Waiting for {}; `headcount status` says why.", plural(left, "node"));
+            output::note(format!(
+                "Waiting for {}; `headcount status` says why.",
+                plural(left, "node")
+            ));
         }
     }
 }

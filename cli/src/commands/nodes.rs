@@ -24,7 +24,7 @@ pub(super) struct Row<'a> {
     /// Whether it holds a job. This is null if the scheduler has no host for it, as during a boot.
     busy: Option<bool>,
     protected: bool,
-    /// Which instance type it is, where it runs, and whether it is spot or on-demand.
+    /// Which instance type it is, where it runs, and whether it is spot, on-demand or reserved.
     #[serde(flatten)]
     offer: &'a Offer,
     hostname: Option<&'a str>,

@@ -55,7 +55,7 @@ const fn disks(machine: MachineType, count: u64, gb: u64) -> MachineType {
     MachineType { local_disks: Some((count, gb)), ..machine }
 }
 
-/// Every bundled type: EC2's first, then GCP's, then Azure's.
+/// Every type that the stand-in clouds sell: EC2's first, then GCP's, then Azure's.
 pub static TYPES: [MachineType; 41] = [
     cpu("t3.micro", 2, 1, 0.0104),
     cpu("t3.medium", 2, 4, 0.0416),
@@ -103,7 +103,7 @@ pub static TYPES: [MachineType; 41] = [
     MachineType { threads_per_core: 1, is_arm: true, ..cpu("t2a-standard-4", 4, 16, 0.154) },
 ];
 
-/// Looks up a bundled type by the cloud's name for it.
+/// Looks up one of [`TYPES`] by the cloud's name for it.
 pub fn machine_type(name: &str) -> Option<&'static MachineType> {
     TYPES.iter().find(|machine| machine.name == name)
 }

@@ -1,11 +1,11 @@
-//! The job that `headcount why` asks Slurm or Grid Engine about. It takes the id that a person
+//! The job that `headcount why` asks a batch scheduler about. It takes the id that a person
 //! typed, and says which copies in a row of the scheduler's listing that id means.
 //!
 //! The id is only ever compared with the listing. It is never passed to a command.
 
 use std::ops::Range;
 
-use crate::waiting::task_position;
+use crate::task_list::task_position;
 
 /// A whole job, or some tasks of an array. The default is no job at all.
 #[derive(Clone, Copy, Default)]

@@ -18,6 +18,9 @@ use serde_json::Value;
 const MAX_PROBLEMS: usize = 3;
 const MAX_CHARS: usize = 300;
 
+/// The reason under which the jobs of a bad row are counted as blocked.
+pub(crate) const UNREADABLE: &str = "a request that could not be read";
+
 /// One element of a JSON list. Reading it never fails, so a bad one doesn't fail the list.
 pub(crate) enum JsonRow<T> {
     Good(T),

@@ -18,6 +18,7 @@ mod ray;
 mod shell;
 mod slurm;
 mod support;
+mod task_list;
 mod waiting;
 
 use headcount_core::{

@@ -1,5 +1,4 @@
-//! Small helpers that several adapters share. Most turn the results of a scheduler's calls into the
-//! per-node [`Failures`] that the agent expects.
+//! Small helpers and limits that several adapters share.
 
 use std::{
     collections::HashSet,

@@ -1,5 +1,6 @@
 //! Sorts waiting jobs into those that a new machine would let run and those that it would not. The
-//! Slurm and Grid Engine adapters feed it their jobs, and it returns the job half of a [`View`].
+//! Slurm, Grid Engine and HTCondor adapters feed it their jobs, and it returns the job half of a
+//! [`View`].
 //!
 //! It applies the limits that more machines don't lift. A *licence* is a token that is counted for
 //! the whole cluster, such as a seat for commercial software. An *array* is one submission that
@@ -81,7 +82,7 @@ impl WaitingJobs {
     /// Records that a row could not be read. It counts as `count` blocked jobs.
     pub(crate) fn skip(&mut self, subject: &str, error: &str, count: u32, asked: &Range<u32>) {
         bad_rows::report(&mut self.problems, subject, error);
-        self.block("a request that could not be read", count, asked);
+        self.block(bad_rows::UNREADABLE, count, asked);
     }
 
     /// Notes where some of a row's copies stand, if any of them was asked about.
@@ -154,41 +155,6 @@ impl WaitingJobs {
     }
 }
 
-/// Returns the first task, the step and the count of each range in an array's list, or `None` for
-/// one that is malformed. For example, `3,5-11:2` means task 3, then every second task from 5 to
-/// 11.
-fn task_ranges(list: &str) -> impl Iterator<Item = Option<(u32, u32, u32)>> {
-    list.split(',').map(|range| {
-        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let [first, last, step]: [u32; 3] =
-            [first.parse().ok()?, last.parse().ok()?, step.parse().ok()?];
-        Some((first, step, last.checked_sub(first)?.checked_div(step)?.checked_add(1)?))
-    })
-}
-
-/// Returns the first task number and the count of tasks in an array's list, or `None` if the list
-/// is malformed.
-pub(crate) fn parse_task_ranges(list: &str) -> Option<(u32, u32)> {
-    let mut ranges = task_ranges(list);
-    let (first, _, count) = ranges.next()??;
-    Some((first, ranges.try_fold(count, |count, range| count.checked_add(range?.2))?))
-}
-
-/// Returns how many tasks come before `task` in an array's list, or `None` if it isn't there.
-pub(crate) fn task_position(list: &str, task: u32) -> Option<u32> {
-    let mut before = 0_u32;
-    for range in task_ranges(list) {
-        let (first, step, count) = range?;
-        let offset = task.checked_sub(first).filter(|offset| offset.is_multiple_of(step));
-        if let Some(index) = offset.map(|offset| offset / step).filter(|index| *index < count) {
-            return before.checked_add(index);
-        }
-        before = before.checked_add(count)?;
-    }
-    None
-}
-
 #[cfg(test)]
 mod tests {
     use headcount_core::{model::Shape, units::Amount};
@@ -208,20 +174,5 @@ mod tests {
             jobs.runnable.iter().map(|job| &job.id).collect::<Vec<_>>(),
             ["spender", "second"]
         );
-    }
-
-    #[test]
-    fn counts_the_tasks_of_a_list() {
-        assert_eq!(parse_task_ranges("3,5-11:2"), Some((3, 5)));
-        assert_eq!(parse_task_ranges("1-400"), Some((1, 400)));
-        for broken in ["", "1-9:0", "9-1", "1,2,...", "0-4294967295"] {
-            assert_eq!(parse_task_ranges(broken), None, "{broken}");
-        }
-    }
-
-    #[test]
-    fn finds_a_task_in_a_list() {
-        let positions = [2, 3, 5, 6, 11, 13].map(|task| task_position("3,5-11:2", task));
-        assert_eq!(positions, [None, Some(0), Some(1), None, Some(4), None]);
     }
 }

@@ -55,12 +55,12 @@ async fn only_the_jobs_that_a_node_would_start_are_demand(kind: Kind) -> Result<
     let cases = [
         ("", ONE),
         ("request_cpus=2 request_memory=3G -queue 3", "3 of cpus=2 memory_mib=3072"),
-        ("+Base=300 +More=Base*2 request_memory=More+1", "1 of cpus=1 memory_mib=640"),
+        ("MY.Base=300 MY.More=Base*2 request_memory=More+1", "1 of cpus=1 memory_mib=640"),
         ("request_cpus=TARGET.Cpus", "1 of cpus=4 memory_mib=128 exclusive"),
         ("request_disk=20G", "1 of cpus=1 memory_mib=128 disk_mib=20480"),
         ("request_gpus=1", "1 of cpus=1 memory_mib=128 gpus=1"),
         ("request_fpga=1", "1 of cpus=1 memory_mib=128 fpga=1"),
-        (r#"'+Odd="/Expr(])/ é\"\\ x"' 'requirements=Odd=!="}"'"#, ONE),
+        (r#"'MY.Odd="/Expr(])/ é\"\\ x"' 'requirements=Odd=!="}"'"#, ONE),
         ("universe=parallel machine_count=3", "1 of 3 × cpus=1 memory_mib=128 Any"),
         ("hold=true -queue 2", "2 blocked: a hold"),
         ("deferral_time=$(($(date +%s) + 9000))", "1 blocked: its deferral time"),
@@ -82,6 +82,14 @@ async fn only_the_jobs_that_a_node_would_start_are_demand(kind: Kind) -> Result<
     ];
     check(&rig, "submit OPTIONS true.sh", "condor_rm -all", &cases).await?;
 
+    // A job that has no value must cost the jobs behind it nothing.
+    rig.head
+        .run("submit 'MY.Loop=Loop+1' 'requirements=Loop>0' true.sh; submit request_cpus=3 true.sh")
+        .await?;
+    let view = rig.scheduler.observe(&[]).await?;
+    assert!(view.jobs.iter().any(|it| it.shape.each.cpus.floor() == 3), "{view:?}");
+    rig.head.run("condor_rm -all").await?;
+
     let dag = r"printf '%s\n' executable=true.sh queue >job; printf '%s\n' JOB\ {a,b,c}\ job 'PARENT a CHILD b c' >dag
         configure DAGMAN_QUEUE_UPDATE_INTERVAL=1; as_user condor_submit_dag dag";
     rig.head.run(dag).await?;
@@ -96,10 +104,11 @@ async fn requirements_pick_the_pool_as_they_do_on_real_nodes(kind: Kind) -> Resu
     let rig = Rig::start_after(kind, POOLS, SCRIPTS).await?;
     let cases = [
         (r#"'requirements=Site=="aws" && Log'"#, "cpu"),
-        (r#"'+Site="aws"' 'requirements=TARGET.Site==Site'"#, "cpu"),
+        (r#"'MY.Site="aws"' 'requirements=TARGET.Site==Site'"#, "cpu"),
         (r#"'requirements=HeadcountPool=="gpu"'"#, "gpu"),
         (r#"'requirements=member("m5.2xlarge", HeadcountMachine)'"#, "spot"),
         ("'requirements=TotalCpus>4'", "spot"),
+        (r#"'requirements=Machine!="bad.example.org" && Log'"#, "cpu"),
         ("request_fpga=1", "cpu"),
         ("request_gpus=1 gpus_minimum_memory=8G 'require_gpus=Capability>=7'", "gpu"),
         ("request_gpus=1 gpus_minimum_capability=8.0", ""),
@@ -201,7 +210,7 @@ async fn other_schedds_and_other_machines_count_and_are_left_alone(kind: Kind) -
     assert!(view.hosts.is_empty());
 
     rig.head
-        .run("submit +Guest=true wait.sh; submit -name second@head +Guest=true wait.sh")
+        .run("submit MY.Guest=true wait.sh; submit -name second@head MY.Guest=true wait.sh")
         .await?;
     let view = until(&rig, &[], "both jobs", |view| view.jobs.len() == 2).await?;
     assert_eq!(join(view.jobs.iter().map(|it| &it.id), " "), "head#1.0 second@head#1.0");
@@ -242,7 +251,7 @@ on!(nodes_that_refuse_a_job_stop_more_from_being_bought: htcondor = HtCondor);
 async fn nodes_that_refuse_a_job_stop_more_from_being_bought(kind: Kind) -> Result<()> {
     let pools = "cpu: {max_nodes: 9, setup_commands: ['echo START = TARGET.Guest =!= true >/etc/condor/config.d/50-site.conf']}";
     let rig =
-        Rig::start_after(kind, pools, &format!("{SCRIPTS}; submit +Guest=true true.sh")).await?;
+        Rig::start_after(kind, pools, &format!("{SCRIPTS}; submit MY.Guest=true true.sh")).await?;
     let mut nodes = vec![];
     for bought in ["1 cpu", ""] {
         nodes.push(rig.launch_as_planned("cpu", false).await?);
@@ -252,6 +261,26 @@ async fn nodes_that_refuse_a_job_stop_more_from_being_bought(kind: Kind) -> Resu
         assert_eq!(purchases(&rig, &view), bought);
     }
     Ok(())
+}
+
+on!(a_node_that_the_agent_can_never_reach_is_let_go: htcondor = HtCondor);
+async fn a_node_that_the_agent_can_never_reach_is_let_go(kind: Kind) -> Result<()> {
+    let rig =
+        Rig::start_after(kind, "cpu: {max_nodes: 1}", "rm /etc/condor/tokens.d/headcount").await?;
+    let nodes = [rig.launch("cpu")];
+    until(&rig, &nodes, "the node's ad", |view| !view.hosts.is_empty()).await?;
+    assert_eq!(rig.scheduler.apply(Verb::Open, &nodes).await.len(), 1);
+
+    // One that has been open may have a job, so it is left to `unhealthy_timeout`.
+    let was_open = [Member { joined: true, is_leaving: true, ..nodes[0].clone() }];
+    assert_eq!(rig.scheduler.apply(Verb::Remove, &was_open).await.len(), 1);
+    assert!(!rig.scheduler.observe(&was_open).await?.hosts[&nodes[0].id].healthy);
+
+    let is_gone = async || {
+        rig.scheduler.apply(Verb::Remove, &nodes).await;
+        rig.scheduler.observe(&nodes).await.ok().filter(|it| it.hosts.is_empty())
+    };
+    wait_for("the removal", 120, is_gone).await.map(drop)
 }
 
 on!(doctor_names_each_line_that_the_head_lacks: htcondor = HtCondor);

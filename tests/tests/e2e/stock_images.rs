@@ -30,7 +30,8 @@ async fn a_stock_image_runs_a_job_and_its_unit_owns_the_daemon(kind: Kind) -> Re
         Kind::HtCondor => (
             Image::Debian13,
             "-x condor_master",
-            "_CONDOR_ENABLE_KERNEL_TUNING: 'false', _CONDOR_MOUNT_UNDER_SCRATCH: '', _CONDOR_RUNBENCHMARKS: 'false'",
+            "_CONDOR_ENABLE_KERNEL_TUNING: 'false', _CONDOR_MOUNT_UNDER_SCRATCH: '', _CONDOR_RUNBENCHMARKS: 'false', \
+             _CONDOR_BASE_CGROUP: '', _CONDOR_SOFT_UID_DOMAIN: 'true'",
         ),
         Kind::Ray => (
             Image::Debian12,

@@ -71,7 +71,7 @@ async fn a_batch_job_is_found_wherever_it_stands(kind: Kind) -> Result<()> {
             _ => format!("15.{number}"),
         };
         until_says(&cluster, "15", "3 tasks of 15 wait behind 12 jobs").await?;
-        until_says(&cluster, &task(3), "3 waits behind 14 jobs").await?;
+        until_says(&cluster, &task(3), &format!("{} waits behind 14 jobs", task(3))).await?;
         until_says(&cluster, &task(4), UNKNOWN).await?;
     }
 

@@ -50,13 +50,13 @@ pub(super) fn from_report(snapshot: &Snapshot, name: &str, now: Timestamp) -> Op
     // The report lists an array only under its first waiting task, and says nothing of the others.
     let separator = match snapshot.applied.config.scheduler {
         Scheduler::Slurm { .. } => '_',
-        Scheduler::GridEngine(_) => '.',
+        Scheduler::GridEngine(_) | Scheduler::HtCondor(_) => '.',
         _ => return None,
     };
     let is_task = |(_, task): &(&str, &str)| task.parse::<u32>().is_ok();
-    let array = name.split_once(separator).filter(is_task).map_or(name, |(array, _)| array);
+    let array = name.rsplit_once(separator).filter(is_task).map_or(name, |(array, _)| array);
     let (id, shape) =
-        listed().find(|(id, _)| id.split_once(separator).is_some_and(|(it, _)| it == array))?;
+        listed().find(|(id, _)| id.rsplit_once(separator).is_some_and(|(it, _)| it == array))?;
     let known = waits(&format!("Task {id} of the array {array}"), shape);
     Some(if array == name { known } else { format!("{name} itself is not listed. {known}") })
 }

@@ -14,6 +14,7 @@
 //! | `inquiry` | Asks the scheduler about the head, in the background |
 //! | `accounting` | Counts what each job costs, and holds back those whose budgets are spent |
 //! | `report` | Turns a view of the scheduler into a report |
+//! | `pacing` | Limits how often the report is published and `scale` is woken |
 //! | `reporter` | Writes the report and the heartbeat |
 //! | `absences` | Times how long each removed host has stayed away |
 //! | `strays` | Finds the dead hosts that have no node |

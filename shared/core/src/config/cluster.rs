@@ -6,8 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use wildmatch::WildMatch;
 
-use super::{budgets::Budgets, clouds::Access, pool::Pool, schedulers::Scheduler};
-use crate::model::Offer;
+use super::{
+    budgets::Budgets,
+    clouds::Access,
+    pool::{Pool, UNHEALTHY_MINUTES},
+    schedulers::Scheduler,
+};
 use crate::units::{Amount, ClusterName, Dollars, Duration, Limit, PoolId, Resources};
 
 /// The most nodes that a cluster may have. `docs/performance.md` says what lies beyond.
@@ -74,18 +78,6 @@ impl Default for Agent {
 }
 
 impl Config {
-    /// The features that a node has by its machine: its type, and how it was bought. A name that the
-    /// file gives to a pool or to a pool's feature keeps that meaning alone.
-    pub(crate) fn machine_features<'a>(
-        &'a self,
-        offer: &'a Offer,
-    ) -> impl Iterator<Item = &'a str> {
-        let names = [offer.instance_type.as_str(), offer.capacity_type.name()];
-        names
-            .into_iter()
-            .filter(|name| !self.pools.iter().any(|(id, pool)| pool.has_feature(id, name)))
-    }
-
     /// Writes it as a cluster file, with every default spelt out.
     pub fn to_yaml(&self) -> String {
         serde_saphyr::to_string(self).expect("a config is plain maps, lists and scalars")
@@ -93,7 +85,9 @@ impl Config {
 
     /// A pool's `unhealthy_timeout`. A node can outlive its pool, and then gets the default.
     pub(crate) fn unhealthy_timeout(&self, pool: &PoolId) -> Duration {
-        self.pools.get(pool).map_or(Duration::minutes(10), |pool| pool.unhealthy_timeout)
+        self.pools
+            .get(pool)
+            .map_or(Duration::minutes(UNHEALTHY_MINUTES), |pool| pool.unhealthy_timeout)
     }
 
     /// Whether a drain with this reason is a health check's, for a node of this pool.

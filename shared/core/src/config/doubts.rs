@@ -192,8 +192,11 @@ fn doubt_resources(pool: &Pool, block: &mut Checker<'_>) {
 
 /// Finds text that was written for a shell, and won't reach one as it was written.
 fn doubt_shell_text(pool: &Pool, block: &mut Checker<'_>) {
-    let lists =
-        [("setup_commands", &pool.setup_commands), ("start_commands", &pool.start_commands)];
+    let lists = [
+        ("setup_commands", &pool.setup_commands),
+        ("start_commands", &pool.start_commands),
+        ("boot_commands", &pool.boot_commands),
+    ];
     for (key, commands) in lists {
         for (index, command) in commands.iter().enumerate() {
             // A script of several lines may have a lone quote in a here-document.

@@ -35,14 +35,14 @@ mod secret;
 mod tests;
 mod yaml;
 
-pub(crate) use self::pool::MAX_REQUEUES;
+pub(crate) use self::pool::{BOOT_MINUTES, MAX_REQUEUES};
 // The globs let a new cloud or scheduler export its types without being named here.
 pub use self::{
     budgets::Budgets,
     clouds::*,
     cluster::{Agent, Config, MAX_NODES, MAX_POOLS},
     findings::{Mistakes, Warning},
-    pool::{CapacityType, IdleTimeout, Mount, OnIdle, Pool},
+    pool::{CapacityType, IdleTimeout, Mount, OnIdle, Pool, USUAL_DISK_GIB},
     prices::Prices,
     schedule::Schedule,
     schedulers::*,

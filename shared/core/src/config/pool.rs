@@ -192,6 +192,12 @@ fn is_node_health_check(reasons: &[String]) -> bool {
 
 /// The default of `max_requeues`. Ray retries a task as often.
 pub(crate) const MAX_REQUEUES: u32 = 3;
+/// The size of a root disk that the pool says nothing of, which is that of the smallest stock images.
+pub const USUAL_DISK_GIB: u16 = 8;
+/// The default `boot_timeout`.
+pub(crate) const BOOT_MINUTES: u64 = 15;
+/// The default `unhealthy_timeout`.
+pub(super) const UNHEALTHY_MINUTES: u64 = 10;
 
 fn yes() -> bool {
     true

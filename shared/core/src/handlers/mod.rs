@@ -11,7 +11,8 @@
 //! | [`gauges`](Invocation::gauges) | Works out the metrics, after each `reconcile` |
 //! | [`teardown`](Invocation::teardown) | Terminates every machine when the stack is deleted |
 //!
-//! They share the steps in `record`, `launch`, `catalogue` and `boot_logs`.
+//! They share the steps in `record`, `launch`, `catalogue`, `reservations`, `boot_logs` and
+//! `last_run`. `turns`, `node_changes` and `checkup` are steps of `scale` alone.
 
 mod boot_logs;
 mod catalogue;

@@ -47,12 +47,12 @@ impl Invocation<'_> {
     /// Plans and acts until there is nothing more to do or time runs short, and then answers
     /// `doctor` if it has asked. The next run takes up whatever is left.
     pub async fn scale(self) -> Result<(), Unknown> {
-        let result = self.make_passes().await;
+        let result = self.run_rounds().await;
         self.record_run(Function::Scale, &result).await;
         result
     }
 
-    async fn make_passes(self) -> Result<(), Unknown> {
+    async fn run_rounds(self) -> Result<(), Unknown> {
         let mut is_poll_due = false;
         for _ in 0..MAX_ROUNDS {
             let Ok(turn) = self.wait_for_turn().await else { break };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CallFailure, Reservation, Reservations};
 use crate::{
-    config::{CapacityType, Pool},
+    config::{CapacityType, Config, Pool},
     units::{Digest, Dollars, InstanceType, PoolId, ReservationId, Resources, Subnet, Zone, join},
 };
 
@@ -34,6 +34,20 @@ impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} in {}", self.capacity_type, self.instance_type, self.zone)?;
         self.reservation.iter().try_for_each(|id| write!(f, " ({id})"))
+    }
+}
+
+impl Config {
+    /// The features that a node has by its machine: its type, and how it was bought. A name that the
+    /// file gives to a pool or to a pool's feature keeps that meaning alone.
+    pub(crate) fn machine_features<'a>(
+        &'a self,
+        offer: &'a Offer,
+    ) -> impl Iterator<Item = &'a str> {
+        let names = [offer.instance_type.as_str(), offer.capacity_type.name()];
+        names
+            .into_iter()
+            .filter(|name| !self.pools.iter().any(|(id, pool)| pool.has_feature(id, name)))
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Launch {
     /// The pool that the machines are for.
     pub pool: PoolId,
     /// The cloud and account that it is sent to. The default, AWS, is not stored.
-    #[serde(default, skip_serializing_if = "Site::sends_events")]
+    #[serde(default, skip_serializing_if = "Site::is_default")]
     pub site: Site,
     /// Which machines it asks for.
     pub source: Source,

@@ -58,7 +58,7 @@ pub struct Machine {
     #[serde(rename = "instance_id")]
     pub id: NodeId,
     /// The cloud and account that it is in. The default, AWS, is not stored.
-    #[serde(default, skip_serializing_if = "Site::sends_events")]
+    #[serde(default, skip_serializing_if = "Site::is_default")]
     pub site: Site,
     /// The pool that its tag names.
     pub pool: PoolId,

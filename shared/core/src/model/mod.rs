@@ -40,6 +40,7 @@ mod scarcity;
 mod secret_state;
 mod shortage;
 mod shortfall;
+mod spending;
 mod spent_budget;
 mod stall;
 mod turn;
@@ -66,9 +67,7 @@ pub use node::{Impairment, Intent, Membership, Node, Request, Status};
 pub use notice::{Notice, NoticeKind};
 pub use operator::{Applied, Fleet};
 pub use placement::{Layouts, OfferGroup, Placement};
-pub use plan_state::{
-    Apply, Backoff, BootRecord, Cooldown, End, Ending, Meter, PlanState, Silence, Spending,
-};
+pub use plan_state::{Apply, Backoff, BootRecord, Cooldown, End, Ending, PlanState, Silence};
 pub use question::{JobPart, JobState, Question, Reply};
 pub use reason::Reason;
 pub use report::{Heartbeat, Hold, Host, HostState, OtherHost, Report, Sighting};
@@ -79,6 +78,7 @@ pub use scarcity::Scarcity;
 pub use secret_state::SecretState;
 pub use shortage::{Refusal, Shortage};
 pub use shortfall::Shortfall;
+pub use spending::{Meter, Spending};
 pub use spent_budget::{BudgetKind, SpentBudget};
 pub use stall::{PoolType, RuledOut, Stall};
 pub use turn::Turn;

@@ -11,8 +11,8 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Boot, Fleet, Forecast, Scarcity, Shortage, Stall, Wait, Waiting};
-use crate::units::{Amount, Digest, Dollars, Duration, InstanceType, NodeId, PoolId, join};
+use super::{Boot, Fleet, Forecast, Scarcity, Shortage, Spending, Stall, Wait, Waiting};
+use crate::units::{Amount, Digest, Duration, InstanceType, NodeId, PoolId, join};
 
 /// The `plan` item: all that one plan hands on to the next, and its account of what waits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -229,36 +229,6 @@ pub struct Ending {
     /// How many times the order has been sent again.
     #[serde(default)]
     pub repeats: u32,
-}
-
-/// What the machines have cost in one UTC month. It is rewritten only when a rate changes, and
-/// [`Spending::at`] gives the reading at any later time.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Spending {
-    /// When the meters had these readings.
-    pub at: Timestamp,
-    /// Each pool's meter.
-    pub pools: BTreeMap<PoolId, Meter>,
-}
-
-/// What the machines of one pool, or of the whole cluster, cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Meter {
-    /// The cost since the start of the month.
-    pub this_month: Dollars,
-    /// The sum of the hourly prices of the machines that are billed.
-    pub per_hour: Dollars,
-    /// How many more machines are billed, at a price that is unknown.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub unpriced_nodes: u32,
-    /// Whether there has been such a machine this month, so that the true cost is higher.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unpriced_this_month: bool,
-}
-
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-fn is_zero(number: &u32) -> bool {
-    *number == 0
 }
 
 /// A spell without a heartbeat that can be trusted. It is timed by `scale`'s clock, so that a wrong

@@ -192,7 +192,8 @@ pub struct Heartbeat {
     /// and if it has nothing to say. The released agent doesn't ask.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head: Option<HeadInfo>,
-    /// The newest format that the agent reads. The released agent doesn't say, and reads format 1.
+    /// Which keys and fields the agent knows, as a number that rises when some are added. It is not
+    /// the table's `format`. The agent of release 0.1.0 doesn't say, and counts as 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads_format: Option<u32>,
 }

@@ -253,8 +253,8 @@ pub enum VerbError {
 
 /// What the agent can ask a scheduler to do to hosts.
 ///
-/// A pass applies the verbs in this order, so that a dead host gives up its name before a new
-/// machine with the same address is opened under it.
+/// A pass starts its calls in this order. Where hosts are named by address, a later call leaves out any
+/// address that an earlier one has, so a dead host is evicted before a new machine is opened under its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verb {

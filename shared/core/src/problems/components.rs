@@ -1,4 +1,4 @@
-//! Finds the parts of headcount that have fallen silent or keep failing, and the items in the table
+//! Finds the components that have fallen silent or keep failing, and the items in the table
 //! that can't be read.
 
 use jiff::Timestamp;

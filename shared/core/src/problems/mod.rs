@@ -3,7 +3,7 @@
 //! [`find`] is a pure function from a snapshot of the table to a list of [`Problem`]s. It judges by
 //! outcome, so that a fault nobody has thought of still shows:
 //!
-//! - `components`: a part of headcount has fallen silent, or an item can't be read.
+//! - `components`: a component has fallen silent, or an item can't be read.
 //! - `jobs`: a job could run, and nothing is being done for it.
 //! - `nodes`: a node is paid for, and neither works nor goes.
 //!
@@ -48,7 +48,7 @@ pub enum Alarm {
     LaunchesFailing,
     /// So many nodes look unreachable that none is being replaced.
     MassUnreachable,
-    /// A monthly budget is spent, or an hourly cost cap is holding a launch back.
+    /// A monthly cost cap is spent, or an hourly one is holding a launch back.
     CostCapReached,
     /// Jobs wait, and nothing is being done for them.
     DemandWaiting,

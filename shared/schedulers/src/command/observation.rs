@@ -77,7 +77,7 @@ impl Observation {
         let jobs = bad_rows::sift(self.jobs, &mut bad).into_iter().map(job);
         view.jobs = jobs.map(|job| Job { id: shorten(&job.id), ..job }).collect();
         if !bad.is_empty() {
-            view.blocked.insert("a request that could not be read".to_owned(), count(bad.len()));
+            view.blocked.insert(bad_rows::UNREADABLE.to_owned(), count(bad.len()));
         }
         view.running = running::jobs(optional_rows(self.running, &mut bad), &view);
         optional_rows(self.held, &mut bad);

@@ -17,10 +17,8 @@ use super::{
     qstat::{self, BadRow, Listing, Row},
 };
 use crate::{
-    asked_job::AskedJob,
-    deferrals::KnownBalances,
-    support::lock,
-    waiting::{WaitingJobs, parse_task_ranges},
+    asked_job::AskedJob, deferrals::KnownBalances, support::lock, task_list::parse_task_ranges,
+    waiting::WaitingJobs,
 };
 
 impl GridEngine {

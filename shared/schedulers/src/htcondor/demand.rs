@@ -106,7 +106,7 @@ impl HtCondor {
             if needs.iter().any(|it| matches!(it, Need::Unreadable)) {
                 jobs.skip(
                     &format!("job {id}"),
-                    "condor_status did not match it",
+                    "its requirements can't be evaluated",
                     row.count(),
                     &asked,
                 );

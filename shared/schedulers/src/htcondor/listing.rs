@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// The most attributes that are fetched because something refers to them. Their names form one
 /// argument, whose length the kernel limits.
 const MAX_REFERENCED: usize = 1000;
+/// An ad that refers to more is not followed, so that it can't crowd out what the others need.
+const MAX_REFERENCED_BY_ONE: usize = 200;
 const MAX_NAME_BYTES: usize = 100;
 /// The most listings in one view. Each follows references one step further.
 const MAX_ROUNDS: usize = 4;
@@ -72,7 +74,11 @@ impl HtCondor {
             let listing = self.list_with(&fetched).await?;
             let jobs = listing.queues.iter().flat_map(Queue::templates);
             let ads = jobs.chain(listing.machines.iter().map(|it| &it.ad));
-            let needed: Names = ads.flat_map(Ad::references).collect();
+            let needed: Names = ads
+                .map(Ad::references)
+                .filter(|it| it.len() <= MAX_REFERENCED_BY_ONE)
+                .flatten()
+                .collect();
             if needed.is_subset(&fetched) {
                 return Ok(listing);
             }

@@ -34,37 +34,30 @@ const ABILITIES: [&str; 11] = [
     "HasMPI",
     "HasTDP",
 ];
-const TRANSFER_METHODS: &str = "https,dav,davs,http,data,ftp,file,s3,gs";
+const TRANSFER_METHODS: &str = "https,dav,davs,http,data,ftp,file,s3,gs,box,gdrive,onedrive";
 /// What a job's `require_gpus` and `gpus_*` commands may ask of a GPU.
 const GPU_PROPERTIES: [&str; 5] =
     ["capability", "globalmemorymb", "devicename", "driverversion", "maxsupportedversion"];
 /// The newest CUDA that a node's driver is taken to run, until a node shows otherwise.
 const CUDA_VERSION: u32 = 13_000;
-/// NVIDIA's models, as the clouds name them, each with its compute capability and its GiB of memory.
-/// Where one name covers two sizes, it has the smaller.
-const GPUS: [(&str, f64, u32); 19] = [
-    ("k80", 3.7, 12),
-    ("m60", 5.2, 8),
-    ("p100", 6.0, 16),
-    ("p4", 6.1, 8),
-    ("v100", 7.0, 16),
-    ("t4", 7.5, 16),
-    ("t4g", 7.5, 16),
-    ("a100", 8.0, 40),
-    ("a100-80gb", 8.0, 80),
-    ("a10", 8.6, 24),
-    ("a10g", 8.6, 24),
-    ("l4", 8.9, 24),
-    ("l40s", 8.9, 48),
-    ("h100", 9.0, 80),
-    ("h100-80gb", 9.0, 80),
-    ("h100-mega-80gb", 9.0, 80),
-    ("h200", 9.0, 141),
-    ("h200-141gb", 9.0, 141),
-    ("b200", 10.0, 180),
+/// NVIDIA's models, as the clouds name them, each with its compute capability and about how many MiB it
+/// reports. Where one name covers two sizes, it has the smaller.
+const GPUS: [(&str, f64, u32); 14] = [
+    ("k80", 3.7, 11_400),
+    ("m60", 5.2, 7600),
+    ("p100", 6.0, 16_200),
+    ("p4", 6.1, 7600),
+    ("v100", 7.0, 16_100),
+    ("t4 t4g", 7.5, 14_900),
+    ("a100", 8.0, 40_300),
+    ("a100-80gb", 8.0, 80_900),
+    ("a10 a10g", 8.6, 22_400),
+    ("l4", 8.9, 22_400),
+    ("l40s", 8.9, 45_300),
+    ("h100 h100-80gb h100-mega-80gb", 9.0, 80_900),
+    ("h200 h200-141gb", 9.0, 143_000),
+    ("b200", 10.0, 182_000),
 ];
-/// The MiB that a GPU reports for each GiB that it is sold with, at the least.
-const GPU_MIB_PER_GIB: u32 = 920;
 
 /// A machine that a pool could launch.
 pub(super) struct Offered<'a> {
@@ -78,7 +71,9 @@ pub(super) struct Offered<'a> {
 impl Offered<'_> {
     /// Whether that machine was launched as this.
     pub(super) fn describes(&self, machine: &Machine) -> bool {
-        ["headcountpool", "headcountmachine"].iter().all(|it| self.ad.get(it) == machine.ad.get(it))
+        ["headcountpool", "headcountmachine", "headcountfeatures"]
+            .iter()
+            .all(|it| self.ad.get(it) == machine.ad.get(it))
     }
 }
 
@@ -100,6 +95,13 @@ pub(super) fn offered<'a>(
         common.set(name, domain.unwrap_or(""));
     }
     common.set("Start", true);
+    // These let a job rule out machines by name, or ask for an idle one.
+    common.set("Name", "slot1@new-node");
+    common.set("Machine", "new-node");
+    common.set("SlotID", 1);
+    common.set("State", "Unclaimed");
+    common.set("Activity", "Idle");
+    common.set("LoadAvg", 0.0);
 
     let mut all = vec![];
     for pool in pools {
@@ -167,9 +169,11 @@ fn with_real_disk(pool: &PoolShapes, instance_type: &InstanceType, size: &Resour
 }
 
 fn describe_gpus(ad: &mut Ad, size: &Resources) {
-    if let Some((_, capability, gib)) = GPUS.iter().find(|it| Some(it.0) == size.gpu_model()) {
+    if let Some((_, capability, mib)) =
+        GPUS.iter().find(|it| it.0.split(' ').any(|name| Some(name) == size.gpu_model()))
+    {
         ad.set("GPUs_Capability", *capability);
-        ad.set("GPUs_GlobalMemoryMb", gib * GPU_MIB_PER_GIB);
+        ad.set("GPUs_GlobalMemoryMb", *mib);
         ad.set("GPUs_MaxSupportedVersion", CUDA_VERSION);
     }
 }

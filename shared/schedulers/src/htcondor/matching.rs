@@ -51,7 +51,7 @@ const OF_SLOT: [&str; 2] = ["start", "dedicatedscheduler"];
 /// What HTCondor makes of one job on one machine.
 #[derive(Clone, Default)]
 pub(super) struct Verdict {
-    /// Whether the tool could read the pair. If not, the rest says nothing.
+    /// Whether the tool could read and evaluate the pair. If not, the rest says nothing.
     pub(super) is_readable: bool,
     pub(super) matches: bool,
     /// Whether it is too early for the job to be given a slot.
@@ -184,7 +184,11 @@ impl HtCondor {
 fn parse(line: &str, resources: &[String]) -> Option<(usize, Verdict)> {
     let mut words = line.split(' ');
     let index = words.next()?.parse().ok()?;
-    let (matches, is_deferred) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+    // An expression that refers to itself has no value at all.
+    let Some((matches, is_deferred)) = words.next()?.parse().ok().zip(words.next()?.parse().ok())
+    else {
+        return Some((index, Verdict::default()));
+    };
     let amounts = resource_names(resources).zip(words).map(|((name, _), word)| {
         let asked = word.parse::<f64>().ok().and_then(|it| Amount::try_from(it.ceil()).ok());
         let asked = asked.unwrap_or_default().floor();

@@ -15,7 +15,7 @@ use super::{
     HtCondor,
     ad::Ad,
     listing::{dedicated_scheduler, in_time},
-    slots::has_job,
+    slots::{OPEN, has_job},
 };
 use crate::support::{for_each, lock};
 
@@ -28,6 +28,16 @@ const ADS: [(&str, &str); 3] = [
     ("INVALIDATE_MASTER_ADS", "DaemonMaster"),
 ];
 
+/// What came of asking a node to prove that it can go.
+#[derive(PartialEq)]
+pub(super) enum Proof {
+    /// It is closed and runs nothing, or its machine is dead.
+    Given,
+    /// It is open or has a job.
+    Withheld,
+    NoAnswer,
+}
+
 impl HtCondor {
     pub(super) async fn apply_verb(
         &self,
@@ -35,7 +45,7 @@ impl HtCondor {
         members: &[Member],
     ) -> Result<Failures<VerbError>, Unknown> {
         if verb == Verb::Evict {
-            lock(&self.gone).extend(members.iter().map(|it| it.id.clone()));
+            lock(&self.proofs).extend(members.iter().map(|it| (it.id.clone(), Proof::Given)));
             // The ads go first, or the jobs could be matched to the same machine again.
             self.remove_ads(members).await.and(self.end_leases(members).await)?;
             return Ok(Failures::new());
@@ -49,9 +59,22 @@ impl HtCondor {
                 return self.check_absence(verb, member);
             };
             if verb == Verb::Remove {
-                return Ok(self.ask_for_proof(member, address).await?);
+                // A node that we have never been able to reach has never been open, and needs no proof.
+                let was_never_open = !member.joined && slot.get(OPEN).is_none();
+                let proof = self.ask_for_proof(member, address).await;
+                let proof =
+                    proof.or_else(|error| if was_never_open { Ok(true) } else { Err(error) });
+                lock(&self.proofs).insert(
+                    member.id.clone(),
+                    match proof {
+                        Ok(true) => Proof::Given,
+                        Ok(false) => Proof::Withheld,
+                        Err(_) => Proof::NoAnswer,
+                    },
+                );
+                return Ok(proof.map(drop)?);
             }
-            lock(&self.gone).remove(&member.id);
+            lock(&self.proofs).remove(&member.id);
             let mut update = format!("HeadcountOpen = {}\n", verb == Verb::Open);
             if let Some(name) =
                 dedicated.as_ref().filter(|_| slot.get("dedicatedscheduler").is_none())
@@ -65,7 +88,7 @@ impl HtCondor {
         };
         let failures = for_each(members, &apply).await;
         if verb == Verb::Remove {
-            let proved = members.iter().filter(|it| lock(&self.gone).contains(&it.id));
+            let proved = members.iter().filter(|it| self.is_gone(it));
             self.remove_ads(&proved.cloned().collect::<Vec<_>>()).await?;
         }
         Ok(failures)
@@ -73,16 +96,24 @@ impl HtCondor {
 
     /// Lists each member that is leaving and has given no proof, even if the collector has lost it. Its
     /// last ad may have been older than a job, so its absence shows nothing.
+    ///
+    /// An idle one that can't be asked is unhealthy, so that it goes after `unhealthy_timeout`.
     pub(super) fn list_unproved(&self, view: &mut View, members: &[Member]) {
         let ids: BTreeSet<_> = members.iter().map(|it| &it.id).collect();
-        let mut gone = lock(&self.gone);
-        gone.retain(|id| ids.contains(id));
-        for member in
-            members.iter().filter(|it| it.is_leaving && it.joined && !gone.contains(&it.id))
-        {
-            let silent = Host::new(HostState::Closed, false, false, Resources::default());
-            view.hosts.entry(member.id.clone()).or_insert(silent);
+        let mut proofs = lock(&self.proofs);
+        proofs.retain(|id, _| ids.contains(id));
+        for member in members.iter().filter(|it| it.is_leaving && it.joined) {
+            let proof = proofs.get(&member.id);
+            if proof != Some(&Proof::Given) {
+                let silent = Host::new(HostState::Closed, false, false, Resources::default());
+                let host = view.hosts.entry(member.id.clone()).or_insert(silent);
+                host.healthy &= host.busy || proof != Some(&Proof::NoAnswer);
+            }
         }
+    }
+
+    fn is_gone(&self, member: &Member) -> bool {
+        lock(&self.proofs).get(&member.id) == Some(&Proof::Given)
     }
 
     /// The partitionable slot of each of our nodes, with the address of its startd. That address is
@@ -90,7 +121,7 @@ impl HtCondor {
     async fn our_slots(&self) -> Result<BTreeMap<NodeId, Ad>, Unknown> {
         let ours = ["-constraint", "HeadcountPool =!= undefined && DynamicSlot =!= true"];
         let slots = self
-            .collector_ads(&ours, "name,myaddress,dedicatedscheduler", &mut vec![])
+            .collector_ads(&ours, "name,myaddress,headcountopen,dedicatedscheduler", &mut vec![])
             .await?
             .into_iter();
         Ok(slots.filter_map(|it| Some((self.names.node_of(it.text("name")?)?, it))).collect())
@@ -99,14 +130,14 @@ impl HtCondor {
     /// Judges a verb for a node that the collector doesn't list. A node that is up tells it of itself
     /// again within half a minute, and one that was never opened can have no job.
     fn check_absence(&self, verb: Verb, member: &Member) -> Result<(), VerbError> {
-        if verb == Verb::Open || !member.joined || lock(&self.gone).contains(&member.id) {
+        if verb == Verb::Open || !member.joined || self.is_gone(member) {
             return Ok(());
         }
         Err(Unknown("the collector has no address for it".to_owned()).into())
     }
 
-    /// Notes the member as gone if its startd says that it is closed and has no job.
-    async fn ask_for_proof(&self, member: &Member, address: &str) -> Result<(), Unknown> {
+    /// Returns whether the member's startd says that it is closed and has no job.
+    async fn ask_for_proof(&self, member: &Member, address: &str) -> Result<bool, Unknown> {
         // `condor_drain` puts a `START` of its own in place of ours, until it is cancelled.
         let refuses_jobs = "Start =?= false || Draining =?= true";
         let columns = ["Name", "HeadcountOpen =?= true", refuses_jobs, "State", "Activity"];
@@ -126,8 +157,7 @@ impl HtCondor {
             }
             is_proved &= is_idle && self.names.node_of(name).as_ref() == Some(&member.id);
         }
-        lock(&self.gone).extend(is_proved.then(|| member.id.clone()));
-        Ok(())
+        Ok(is_proved)
     }
 
     /// Returns a line for each of a node's slots, with the values of these expressions.

@@ -31,7 +31,7 @@ mod settings;
 mod shape;
 mod slots;
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{collections::BTreeMap, sync::Mutex};
 
 use async_trait::async_trait;
 use headcount_core::{
@@ -62,8 +62,8 @@ pub(crate) struct HtCondor {
     /// The attributes that jobs and slots have been seen to refer to, which listings must have.
     referenced: Mutex<Names>,
     verdicts: Mutex<matching::Cache>,
-    /// The members that have proved that they run nothing, or whose machines are dead.
-    gone: Mutex<BTreeSet<NodeId>>,
+    /// For each member that has been asked since it was last opened or closed.
+    proofs: Mutex<BTreeMap<NodeId, members::Proof>>,
 }
 
 impl HtCondor {
@@ -77,7 +77,7 @@ impl HtCondor {
             balances: Mutex::default(),
             referenced: Mutex::default(),
             verdicts: Mutex::default(),
-            gone: Mutex::default(),
+            proofs: Mutex::default(),
         }
     }
 

@@ -34,7 +34,7 @@ pub(super) enum Need {
     Time,
     /// It has yet to be matched, or no pool's sizes are known.
     Unknown,
-    /// HTCondor could not read what we wrote of it.
+    /// HTCondor could not evaluate it.
     Unreadable,
 }
 

@@ -19,8 +19,8 @@ const SILENCE: Duration = Duration::seconds(100);
 pub(super) const OPEN: &str = "headcountopen";
 
 const ATTRIBUTES: &str = "name dynamicslot state activity draining drainreason offline lastheardfrom \
-    start headcountopen headcountpool headcountmachine dedicatedscheduler gpus_capability \
-    gpus_globalmemorymb gpus_devicename gpus_driverversion gpus_maxsupportedversion";
+    start headcountopen headcountpool headcountmachine headcountfeatures dedicatedscheduler \
+    gpus_capability gpus_globalmemorymb gpus_devicename gpus_driverversion gpus_maxsupportedversion";
 
 /// The attributes of a slot that we read. `resources` are the pools' own.
 pub(super) fn attributes(resources: &[String]) -> Vec<String> {

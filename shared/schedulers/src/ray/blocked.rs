@@ -9,7 +9,7 @@ pub(super) enum Blocked {
     NamedNode,
     #[error("room in its placement group")]
     InPlacementGroup,
-    #[error("a request that could not be read")]
+    #[error("{}", crate::bad_rows::UNREADABLE)]
     Unreadable,
     /// Its selectors pick nothing. The text names them.
     #[error("{start} ({0})", start = Report::UNKNOWN_LABELS)]

@@ -21,7 +21,8 @@ use crate::{
     asked_job::AskedJob,
     blocks::Blocks,
     deferrals::KnownBalances,
-    waiting::{Limit, WaitingJobs, parse_task_ranges},
+    task_list::parse_task_ranges,
+    waiting::{Limit, WaitingJobs},
 };
 
 /// The reasons for waiting that a new node could cure, each matched as a prefix. Any other reason

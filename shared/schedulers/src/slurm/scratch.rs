@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use headcount_core::{model::PoolType, ports::PoolShapes};
+use headcount_core::{config::USUAL_DISK_GIB, model::PoolType, ports::PoolShapes};
 
 use super::policy::Policy;
 
@@ -27,8 +27,7 @@ impl<'a> Scratch<'a> {
 
     /// The MiB on a node of this pool that has so many MiB of local disks.
     fn mib(self, pool: &PoolShapes, local: Option<u64>) -> u64 {
-        // If the pool doesn't set the root disk's size, it is that of the smallest stock images.
-        let root = u64::from(pool.disk_gib.unwrap_or(8)) * 1024;
+        let root = u64::from(pool.disk_gib.unwrap_or(USUAL_DISK_GIB)) * 1024;
         let is_made_by_others = || {
             self.folder != Some(Path::new("/tmp"))
                 && self.pools.iter().any(|it| self.is_mounted_by(it))

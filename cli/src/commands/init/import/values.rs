@@ -3,11 +3,17 @@
 //! Both files are held as JSON values, in which null means that there is no value. An importer may
 //! put nulls into the new file freely, since they are removed before it is written.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The placeholder for a value that the old file doesn't have, or that can't be read. `validate`
 /// lists each place that has it.
 pub(super) const MISSING: &str = "FILL IN";
+
+/// Reads text such as `team=otters, use=training`.
+pub(super) fn as_pairs(text: &str) -> Option<Map<String, Value>> {
+    let pairs = text.split(',').map(|pair| pair.split_once('='));
+    pairs.map(|it| it.map(|(key, value)| (key.trim().to_owned(), value.trim().into()))).collect()
+}
 
 /// Removes the value at a path such as `disks.0.boot`, if `read` can make something of it. A value
 /// that it can't read stays, and so is listed as not carried over.

@@ -157,6 +157,11 @@ impl Site {
         *self == Self::Aws
     }
 
+    /// Whether it is the site that an item means if it names none.
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// How long a spot machine has, from the warning that it is being taken back.
     pub fn spot_warning(&self) -> Duration {
         Duration::seconds(if matches!(self, Self::Azure { .. }) { 30 } else { 120 })

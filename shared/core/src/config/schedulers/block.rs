@@ -68,11 +68,11 @@ pub(in crate::config) trait SchedulerBlock {
     /// The kernel always keeps a few percent of the memory that the cloud advertises. Where jobs
     /// are taken or refused by this size, one that asks for all of it must be refused.
     fn usable_size(&self, pool: &Pool, advertised: &Resources) -> Resources {
-        let mut size = advertised.clone();
-        if self.has_placeholders() && pool.resources.memory_mib == Amount::ZERO {
-            size.memory_mib = Amount::whole(size.memory_mib.floor() * 98 / 100);
+        if self.has_placeholders() {
+            less_kernel_memory(pool, advertised)
+        } else {
+            advertised.clone()
         }
-        size
     }
 
     /// Which of the scheduler's settings a node keeps for life.
@@ -99,6 +99,15 @@ pub(crate) enum FixedAtLaunch {
     Block,
     /// The `scheduler` block, and the pool's `queues`.
     BlockAndQueues,
+}
+
+/// A size less the memory that the kernel keeps, unless the pool states its own.
+pub(super) fn less_kernel_memory(pool: &Pool, advertised: &Resources) -> Resources {
+    let mut size = advertised.clone();
+    if pool.resources.memory_mib == Amount::ZERO {
+        size.memory_mib = Amount::whole(size.memory_mib.floor() * 98 / 100);
+    }
+    size
 }
 
 /// Checks that a pool serves at least one queue, and that each has a valid name.

@@ -84,7 +84,7 @@ fn find_split_values(tokens: &[Placed<'_>], findings: &mut Findings) {
 /// A list whose dashes were forgotten is one value, with its lines joined by spaces.
 fn find_joined_commands(tokens: &[Placed<'_>], findings: &mut Findings) {
     for [(_, key), (_, colon), (span, value)] in tokens.array_windows() {
-        if matches!(unquoted(key), Some("setup_commands" | "start_commands"))
+        if matches!(unquoted(key), Some("setup_commands" | "start_commands" | "boot_commands"))
             && matches!(colon, TokenType::Value { .. })
             && unquoted(value).is_some()
             && span.start.line() < span.end.line()

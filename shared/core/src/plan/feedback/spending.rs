@@ -5,59 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-
 use crate::{
-    config::Config,
-    model::{Cap, Meter, Spending},
+    model::{Meter, Spending},
     plan::input::Context,
     ports::Kind,
-    units::{Day, Dollars, Duration},
+    units::Dollars,
 };
-
-impl Spending {
-    /// Returns the meters as they read at `now`, if no rate has changed. They start again from zero
-    /// with each month, by the UTC calendar.
-    pub fn at(&self, now: Timestamp) -> Self {
-        let month_start = Day::of(now).first_of_month().start();
-        let elapsed = Duration::between(self.at.max(month_start), now);
-        let pools = self.pools.iter().map(|(id, meter)| {
-            let is_new_month = self.at < month_start;
-            let carried = if is_new_month { Dollars::ZERO } else { meter.this_month };
-            let reading = Meter {
-                this_month: carried + meter.per_hour.over(elapsed),
-                unpriced_this_month: meter.unpriced_this_month && !is_new_month
-                    || meter.unpriced_nodes > 0,
-                ..*meter
-            };
-            (id.clone(), reading)
-        });
-        Self { at: now.max(self.at), pools: pools.collect() }
-    }
-
-    /// The monthly caps that these meters have reached.
-    pub fn spent_budgets(&self, config: &Config) -> impl Iterator<Item = Cap> {
-        let pools = config.pools.iter().map(|(id, pool)| {
-            (Some(id), pool.max_cost_per_month, self.pools.get(id).copied().unwrap_or_default())
-        });
-        pools.chain([(None, config.max_cost_per_month, self.total())]).filter_map(
-            |(pool, budget, meter)| {
-                let limit = budget.filter(|budget| meter.this_month >= *budget)?;
-                Some(Cap::MaxCostPerMonth { pool: pool.cloned(), limit })
-            },
-        )
-    }
-
-    /// The sum of all the pools' meters.
-    pub fn total(&self) -> Meter {
-        Meter {
-            this_month: self.pools.values().map(|meter| meter.this_month).sum(),
-            per_hour: self.pools.values().map(|meter| meter.per_hour).sum(),
-            unpriced_nodes: self.pools.values().map(|meter| meter.unpriced_nodes).sum(),
-            unpriced_this_month: self.pools.values().any(|meter| meter.unpriced_this_month),
-        }
-    }
-}
 
 /// What a pool costs at one moment: dollars an hour, and how many machines have no known price.
 type Rate = (Dollars, u32);

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{freshness::is_recent, node_view::NodeView, pool_view::PoolView};
 use crate::{
-    config::Config,
+    config::{BOOT_MINUTES, Config},
     model::{Apply, Fleet, Node, PlanState, Reason, Report, Wait},
     table::snapshot::Snapshot,
     units::{Duration, NodeId, PoolId},
@@ -19,7 +19,7 @@ use crate::{
 /// How long the agent may try to reopen a host before we stop counting on its room.
 const GIVE_UP_REOPENING: Duration = Duration::minutes(5);
 /// The `boot_timeout` of a node whose pool has been removed.
-const DEFAULT_BOOT_TIMEOUT: Duration = Duration::minutes(15);
+const DEFAULT_BOOT_TIMEOUT: Duration = Duration::minutes(BOOT_MINUTES);
 
 /// All that one plan is made from. Stages only read it, except to ask for a wake-up.
 pub(in crate::plan) struct Context<'a> {

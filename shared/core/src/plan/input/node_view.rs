@@ -32,7 +32,7 @@ pub(in crate::plan) struct NodeView<'a> {
     pub(in crate::plan) outdated: Option<Reason>,
     /// When it must stop taking jobs, if it is in a block.
     pub(in crate::plan) closes_at: Option<Timestamp>,
-    /// Its pool's. It is off for a reserved machine, whose room is paid for anyway.
+    /// Its pool's right-sizing, which is off for a reserved machine, whose room is paid for anyway.
     pub(in crate::plan) right_sizing: RightSizing,
 }
 

@@ -46,13 +46,13 @@ struct Facts<'a> {
     cx: &'a Context<'a>,
     feedback: &'a Feedback,
     /// The monthly caps that have been reached.
-    spent_budgets: Vec<Cap>,
+    spent_caps: Vec<Cap>,
 }
 
 /// Runs the rules on each node that is alive and has not left the scheduler.
 pub(in crate::plan) fn apply_rules<'a>(cx: &'a Context<'a>, feedback: &Feedback) -> Intents {
-    let spent_budgets = feedback.spending.at(cx.now).spent_budgets(cx.config).collect();
-    let facts = Facts { cx, feedback, spent_budgets };
+    let spent_caps = feedback.spending.at(cx.now).spent_budgets(cx.config).collect();
+    let facts = Facts { cx, feedback, spent_caps };
     let nodes = cx.nodes.iter().filter(|node| node.is_counted());
     Intents::undecided(cx).with(nodes.filter_map(|node| Some((node, decide(&facts, node)?))))
 }
@@ -158,6 +158,6 @@ fn faulty_too_long(facts: &Facts<'_>, node: &NodeView<'_>) -> Option<Reason> {
 
 /// The cluster or the node's pool has reached its `max_cost_per_month`, and the node adds to it.
 fn monthly_cap_spent(facts: &Facts<'_>, node: &NodeView<'_>) -> Option<Reason> {
-    let is_spent = facts.spent_budgets.iter().any(|budget| budget.covers(&node.machine.pool));
+    let is_spent = facts.spent_caps.iter().any(|cap| cap.covers(&node.machine.pool));
     (is_spent && node.place_in().is_none()).then_some(Reason::OverBudget)
 }

@@ -19,7 +19,7 @@ pub(in crate::plan) struct Caps<'a> {
     cluster: Allowance<'a>,
     pools: BTreeMap<&'a PoolId, Allowance<'a>>,
     /// The monthly caps that have been reached.
-    spent_budgets: Vec<Cap>,
+    spent_this_month: Vec<Cap>,
 }
 
 /// The caps of one pool or of the whole cluster, and how much of them is taken.
@@ -85,7 +85,7 @@ impl<'a> Caps<'a> {
             pools: pools
                 .map(|(id, it)| (id, allowance(Some(id), it.max_nodes, it.max_cost_per_hour)))
                 .collect(),
-            spent_budgets: spending.at(cx.now).spent_budgets(cx.config).collect(),
+            spent_this_month: spending.at(cx.now).spent_budgets(cx.config).collect(),
         }
     }
 
@@ -163,7 +163,7 @@ impl<'a> Caps<'a> {
         least: u32,
         used: impl Fn(&Allowance<'a>) -> Share,
     ) -> Result<u32, Cap> {
-        if let Some(budget) = self.spent_budgets.iter().find(|budget| budget.covers(pool)) {
+        if let Some(budget) = self.spent_this_month.iter().find(|cap| cap.covers(pool)) {
             return Err(budget.clone());
         }
         self.room_in_both(pool, price, least, used)

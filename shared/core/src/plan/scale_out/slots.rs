@@ -22,7 +22,8 @@ const BLOCK: usize = 16;
 pub(in crate::plan) enum Tier {
     /// Its host is open and healthy now.
     Live,
-    /// Its node is large, and is cordoned or released for being idle, or was until the last plans.
+    /// Its node is large, and its host is closed or closing, for a cordon or for being idle. One that is
+    /// being opened again counts too.
     Cordoned,
     /// It is launching, booting or being reopened.
     OnItsWay,

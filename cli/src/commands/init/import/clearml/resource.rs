@@ -1,13 +1,13 @@
 //! Translates one of ClearML's resources into the keys that describe a pool's machines.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::super::{
     ec2,
     notes::Notes,
     values::{
-        MISSING, as_flag, count, overlay, take, take_flag, take_if, take_text, take_texts,
-        take_word,
+        MISSING, as_flag, as_pairs, count, overlay, take, take_flag, take_if, take_text,
+        take_texts, take_word,
     },
 };
 
@@ -45,7 +45,7 @@ pub(super) fn translate(
         overlay(&mut block, ec2::block(request, name, notes));
         capacity_type = ec2::take_spot(request).then_some("spot").or(capacity_type);
     }
-    overlay(&mut block, json!({"tags": take_if(resource, "tags", tags)}));
+    overlay(&mut block, json!({"tags": take_if(resource, "tags", |it| as_pairs(it.as_str()?))}));
     ec2::complete(&mut block, notes);
     let is_cpu_only = switch(resource, "cpu_only", name, notes) == Some(true);
     json!({
@@ -95,12 +95,4 @@ fn root_volume(resource: &mut Value, name: &str, notes: &mut Notes) -> Value {
         "size_gib": count(&setting("ebs_volume_size", "80").into()),
         "type": setting("ebs_volume_type", "gp3"),
     })
-}
-
-/// Reads text such as `team=otters, use=training`.
-fn tags(text: &Value) -> Option<Map<String, Value>> {
-    let pairs = text.as_str()?.split(',').map(|pair| pair.split_once('='));
-    pairs
-        .map(|pair| pair.map(|(key, value)| (key.trim().to_owned(), value.trim().into())))
-        .collect()
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     super::{
         shell::{Command, Script, Word},
+        values::as_pairs,
         variables::Variables,
     },
     resources::Offer,
@@ -208,10 +209,5 @@ fn is_built_in(command: &Command<'_>) -> bool {
 
 /// Reads a JSON object, or text such as `team=vision,fast=true`.
 fn pairs(text: &str) -> Option<Map<String, Value>> {
-    serde_json::from_str(text).ok().or_else(|| {
-        let pairs = text.split(',').map(|pair| pair.split_once('='));
-        pairs
-            .map(|it| it.map(|(key, value)| (key.trim().to_owned(), value.trim().into())))
-            .collect()
-    })
+    serde_json::from_str(text).ok().or_else(|| as_pairs(text))
 }

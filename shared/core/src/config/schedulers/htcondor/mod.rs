@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    block::{NodeSpec, SchedulerBlock, check_address, without_port},
+    block::{NodeSpec, SchedulerBlock, check_address, less_kernel_memory, without_port},
     starter::{Starter, store_secret},
 };
 use crate::{
     config::{
         checker::{Checker, USE_A_WORD, is_word},
-        pool::Pool,
+        pool::{Pool, USUAL_DISK_GIB},
     },
     units::{Amount, PoolId, Resources, join},
 };
@@ -27,8 +27,6 @@ pub const TOKEN_ISSUER: &str = "headcount";
 /// The commands that make the nodes' token and the agent's, as root on the head.
 pub const MAKE_TOKENS: &str = include_str!("tokens.sh");
 
-/// The size of a root disk that the pool says nothing of, which is that of most stock images.
-const USUAL_DISK_GIB: u16 = 8;
 /// How much of a root disk is taken to be in use before any job runs.
 const SYSTEM_GIB: u16 = 4;
 /// More than any machine's local disks hold.
@@ -130,10 +128,7 @@ impl SchedulerBlock for HtCondor {
     /// The planner goes by one size of disk for a whole pool. Local disks differ by type, so with
     /// `scratch` it is the jobs' `requirements` that rule out the types with too little.
     fn usable_size(&self, pool: &Pool, advertised: &Resources) -> Resources {
-        let mut size = advertised.clone();
-        if pool.resources.memory_mib == Amount::ZERO {
-            size.memory_mib = Amount::whole(size.memory_mib.floor() * 98 / 100);
-        }
+        let mut size = less_kernel_memory(pool, advertised);
         if size.get(DISK) == Amount::ZERO {
             let root = free_root_disk_mib(pool.machines().disk_gib());
             size.set(
@@ -161,7 +156,11 @@ pub fn attributes<'a>(
     features: &'a [String],
     machine_features: &[String],
 ) -> Vec<(&'a str, Value)> {
-    let ours = [("HeadcountPool", json!(pool)), ("HeadcountMachine", json!(machine_features))];
+    let ours = [
+        ("HeadcountPool", json!(pool)),
+        ("HeadcountMachine", json!(machine_features)),
+        ("HeadcountFeatures", json!(features)),
+    ];
     ours.into_iter().chain(features.iter().map(|feature| attribute_of(feature))).collect()
 }
 

@@ -72,13 +72,13 @@ impl<'a> Obstacles<'a> {
         let cooldowns = &feedback.cooldowns;
         let unused = feedback.unused.iter().filter(|(_, record)| record.is_repeated());
         let until = |record: &BootRecord| record.backoff.map(|it| it.until);
-        // A pool may have both, and the back-off that ends later is the one that holds.
+        // A pool may have both faults and failed boots. The back-off that ends later holds.
         let faults = feedback.faults.iter().filter(|(pool, record)| {
             record.has_recurred() && until(record) >= boots.get(*pool).and_then(until)
         });
         let records = (unused.map(|it| (it, Cause::Unused)))
             .chain(boots.iter().map(|it| (it, Cause::FailedBoots)))
-            // The last one counts.
+            // Where a pool is listed twice, the later entry replaces the earlier.
             .chain(faults.map(|it| (it, Cause::Faults)));
         let failing = records.filter_map(|((pool, record), cause)| {
             let until = record.backoff?.until;

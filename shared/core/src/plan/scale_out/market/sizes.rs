@@ -17,9 +17,9 @@ use crate::{
 };
 
 /// Small machines empty sooner than large ones, but each has a disk and takes a launch. So under
-/// `right_sizing` the jobs of one shape are divided among no more than this many,
+/// `right_sizing` the jobs of one shape are divided among no more than this many.
 const MOST_SMALL_MACHINES: u32 = 32;
-/// and among no more than the room that the caps leave, divided by this.
+/// Nor are they divided among more machines than the room under the caps, divided by this.
 const SHARE_OF_ROOM: u32 = 10;
 
 /// The machines for one job that spans hosts.
