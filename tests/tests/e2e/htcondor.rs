@@ -246,6 +246,38 @@ async fn other_schedds_and_other_machines_count_and_are_left_alone(kind: Kind) -
     Ok(())
 }
 
+on!(a_parallel_job_that_loses_a_node_is_requeued: htcondor = HtCondor);
+async fn a_parallel_job_that_loses_a_node_is_requeued(kind: Kind) -> Result<()> {
+    let rig = Rig::start_after(kind, "cpu: {max_nodes: 2}", SCRIPTS).await?;
+    let (first, second) = tokio::try_join!(join_node(&rig, "cpu"), join_node(&rig, "cpu"))?;
+    rig.head.run("submit universe=parallel machine_count=2 request_cpus=4 wait.sh").await?;
+    until_started(&rig, 2).await?;
+
+    rig.terminate(&second)?;
+    let is_requeued = async || {
+        rig.scheduler.apply(Verb::Evict, &second).await;
+        let view = rig.scheduler.observe(&first).await.ok()?;
+        (view.jobs.len() == 1 && view.hosts.values().all(|host| !host.busy)).then_some(view)
+    };
+    let view = wait_for("the job to wait again", 120, is_requeued).await?;
+    assert_eq!(view.hosts.keys().collect::<Vec<_>>(), [&first[0].id]);
+    Ok(())
+}
+
+on!(a_wrong_token_fails_the_boot_and_says_so: htcondor = HtCondor);
+async fn a_wrong_token_fails_the_boot_and_says_so(kind: Kind) -> Result<()> {
+    let rig = Rig::start(kind, "cpu: {max_nodes: 1}").await?;
+    let put =
+        ["ssm", "put-parameter", "--overwrite", "--type", "SecureString", "--value", "no-token"];
+    rig.cloud.aws.aws(&[&put[..], &["--name", "/headcount/local/condor-token"]].concat()).await?;
+    let log = rig.disk(&rig.launch("cpu").id).join("var/log/headcount-boot.log");
+    let says = async || {
+        std::fs::read_to_string(&log).ok().filter(|it| it.contains("does not accept CONDOR_TOKEN"))
+    };
+    assert!(!wait_for("the failure", 120, says).await?.contains("no-token"));
+    Ok(())
+}
+
 on!(nodes_that_refuse_a_job_stop_more_from_being_bought: htcondor = HtCondor);
 /// The pool's image has a `START` of its own, of which the cluster file says nothing.
 async fn nodes_that_refuse_a_job_stop_more_from_being_bought(kind: Kind) -> Result<()> {

@@ -145,7 +145,9 @@ fn with_floor(facts: &Facts<'_>, waiting: &Waiting) -> Option<Problem> {
 /// The fix for a wait that will not end by itself, and that no other problem explains.
 fn fix_for(why: &Wait) -> Option<&'static str> {
     match why {
-        Wait::NoPool => Some("add a pool with that queue and those features, or cancel the jobs"),
+        Wait::NoPool => Some(
+            "add a pool with the queue, features or attributes that they ask for, or cancel the jobs",
+        ),
         Wait::TooLarge => {
             Some("give a pool an instance type or `resources` with enough, or ask for less")
         }

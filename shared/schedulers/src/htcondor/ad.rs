@@ -77,6 +77,11 @@ impl Ad {
         self.get(name)?.as_str().filter(|text| !text.starts_with(MARK))
     }
 
+    /// The attribute, as it would be written in a submit file.
+    pub(super) fn written(&self, name: &str) -> String {
+        write(self.get(name).unwrap_or(&Value::Null))
+    }
+
     /// Where its daemon listens, in a form that no tool takes for an option.
     pub(super) fn address(&self) -> Option<&str> {
         self.text("myaddress").filter(|address| address.starts_with('<'))

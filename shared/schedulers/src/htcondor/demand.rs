@@ -137,7 +137,8 @@ impl HtCondor {
             free.take(&taken, counted);
             *may_start -= counted;
             if has_no_pool && !asked.is_empty() {
-                jobs.explain("no pool's machines meet its requirements");
+                let requirements = row.ad.written("requirements");
+                jobs.explain(&format!("a pool's `features` must make this true: {requirements}"));
             }
         }
         Ok(jobs)

@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
 use headcount_core::{
     model::{Host, HostState},
     ports::{Failures, Member, Unknown, Verb, VerbError, View},
-    units::{NodeId, Resources},
+    units::{Duration, NodeId, Resources},
 };
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
@@ -19,20 +19,17 @@ use super::{
 };
 use crate::support::{for_each, lock};
 
-/// The most members that one expression names. The kernel limits the length of an argument.
-const MAX_NAMED: usize = 500;
-/// The command that removes each of a node's ads, with that ad's type.
-const ADS: [(&str, &str); 3] = [
-    ("INVALIDATE_STARTD_ADS", "Machine"),
-    ("INVALIDATE_STARTD_ADS", "StartD"),
-    ("INVALIDATE_MASTER_ADS", "DaemonMaster"),
-];
+/// How long a dead machine's host stays listed while a schedd has jobs there. Until it has gone, no new
+/// node can have its address.
+const EVICTION_TIME: Duration = Duration::minutes(1);
 
 /// What came of asking a node to prove that it can go.
 #[derive(PartialEq)]
 pub(super) enum Proof {
-    /// It is closed and runs nothing, or its machine is dead.
+    /// It is closed and runs nothing.
     Given,
+    /// None is needed, since its machine has been dead since then.
+    Dead(Timestamp),
     /// It is open or has a job.
     Withheld,
     NoAnswer,
@@ -45,9 +42,14 @@ impl HtCondor {
         members: &[Member],
     ) -> Result<Failures<VerbError>, Unknown> {
         if verb == Verb::Evict {
-            lock(&self.proofs).extend(members.iter().map(|it| (it.id.clone(), Proof::Given)));
+            for member in members {
+                let mut proofs = lock(&self.proofs);
+                if !matches!(proofs.get(&member.id), Some(Proof::Dead(_))) {
+                    proofs.insert(member.id.clone(), Proof::Dead(Timestamp::now()));
+                }
+            }
             // The ads go first, or the jobs could be matched to the same machine again.
-            self.remove_ads(members).await.and(self.end_leases(members).await)?;
+            self.remove_ads(members).await.and(self.requeue_jobs(members).await)?;
             return Ok(Failures::new());
         }
         let slots = self.our_slots().await?;
@@ -104,7 +106,7 @@ impl HtCondor {
         proofs.retain(|id, _| ids.contains(id));
         for member in members.iter().filter(|it| it.is_leaving && it.joined) {
             let proof = proofs.get(&member.id);
-            if proof != Some(&Proof::Given) {
+            if !matches!(proof, Some(Proof::Given | Proof::Dead(_))) {
                 let silent = Host::new(HostState::Closed, false, false, Resources::default());
                 let host = view.hosts.entry(member.id.clone()).or_insert(silent);
                 host.healthy &= host.busy || proof != Some(&Proof::NoAnswer);
@@ -112,8 +114,21 @@ impl HtCondor {
         }
     }
 
+    /// Turns each dead machine whose jobs could not be requeued from a host into a problem.
+    pub(super) fn give_up_evictions(&self, view: &mut View) {
+        for (id, proof) in lock(&self.proofs).iter() {
+            let is_overdue =
+                matches!(proof, Proof::Dead(since) if *since + EVICTION_TIME < Timestamp::now());
+            if is_overdue && view.hosts.get(id).is_some_and(|host| host.busy && !host.healthy) {
+                view.hosts.remove(id);
+                view.problems
+                    .push(format!("{id} is dead, and its jobs wait for their leases to run out"));
+            }
+        }
+    }
+
     fn is_gone(&self, member: &Member) -> bool {
-        lock(&self.proofs).get(&member.id) == Some(&Proof::Given)
+        matches!(lock(&self.proofs).get(&member.id), Some(Proof::Given | Proof::Dead(_)))
     }
 
     /// The partitionable slot of each of our nodes, with the address of its startd. That address is
@@ -164,54 +179,5 @@ impl HtCondor {
     async fn ask_startd(&self, address: &str, columns: &[&str]) -> Result<String, Unknown> {
         in_time(self.shell.run(&[&["condor_status", "-direct", address, "-af"], columns].concat()))
             .await
-    }
-
-    async fn remove_ads(&self, members: &[Member]) -> Result<(), Unknown> {
-        for members in members.chunks(MAX_NAMED) {
-            let requirements = self.names.any_of(members, "Name");
-            for (command, kind) in ADS {
-                let query = format!(
-                    "MyType = \"Query\"\nTargetType = \"{kind}\"\nRequirements = {requirements}\n"
-                );
-                self.shell.run_for_effect(&["condor_advertise", command], query.as_bytes()).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes the leases of the members' jobs look long expired, so that each schedd requeues the jobs
-    /// and drops its claims. Vacating or holding them would wait for the dead machine to answer.
-    async fn end_leases(&self, members: &[Member]) -> Result<(), Unknown> {
-        let slots = r#"(JobUniverse == 11 ? AllRemoteHosts : RemoteHost) ?: """#;
-        let schedds = self.schedds().await?;
-        let calls = schedds.iter().map(async |schedd| {
-            for members in members.chunks(MAX_NAMED) {
-                let there = format!(
-                    "member(JobStatus, {{2, 6, 7}}) && {}",
-                    self.names.any_of(members, slots)
-                );
-                let list = ["-constraint", &there, "-af", "ProcId"];
-                let edit = [
-                    "condor_qedit",
-                    "-name",
-                    &schedd.address,
-                    "-constraint",
-                    &there,
-                    "LastJobLeaseRenewal",
-                    "1",
-                ];
-                let has_jobs =
-                    async || self.condor_q(schedd, &list).await.map(|it| !it.trim().is_empty());
-                // The edit also fails if it finds no job, as when the schedd has just requeued them.
-                if has_jobs().await?
-                    && let Err(error) = in_time(self.shell.run(&edit)).await
-                    && has_jobs().await?
-                {
-                    return Err(error);
-                }
-            }
-            Ok(())
-        });
-        join_all(calls).await.into_iter().collect()
     }
 }

@@ -7,7 +7,7 @@
 //! - **It is closed** by clearing the attribute. The node itself then refuses every new job, even on
 //!   a claim that a schedd already holds.
 //! - **It leaves** once the node has itself said that it is closed and runs nothing. If its machine
-//!   has died, its jobs' leases are ended instead. Either way, its ads are then removed.
+//!   has died, its jobs are requeued instead. Either way, its ads are then removed.
 //!
 //! HTCondor's terms:
 //!
@@ -20,6 +20,7 @@
 
 mod ad;
 mod demand;
+mod eviction;
 mod limits;
 mod listing;
 mod machine_ad;
@@ -100,6 +101,7 @@ impl Scheduler for HtCondor {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
         let (mut view, jobs) = self.read(members, Asked::default()).await?;
         self.list_unproved(&mut view, members);
+        self.give_up_evictions(&mut view);
         Ok(jobs.into_view(view))
     }
 

@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use super::World;
 use crate::head::{Dialect, Host, Work};
 
-/// How often a node of HTCondor's reports, at the least.
-const COLLECTOR_LAG: Duration = Duration::seconds(30);
+/// How long a node of HTCondor's takes to report a change.
+const COLLECTOR_LAG: Duration = Duration::seconds(3);
 
 impl World {
     /// Adds a host that belongs to the user and not to headcount. It serves the queue `batch`, and
@@ -170,13 +170,12 @@ impl World {
         View { running: running.collect(), ..view }
     }
 
-    /// Whether a view shows a job on the host. HTCondor's collector hears late of a job that has
-    /// started just before a close.
+    /// Whether a view shows a job on the host. HTCondor's collector hears of a new one late.
     fn looks_busy(&self, host: &Host) -> bool {
         let is_known = |(id, _): &(u32, _)| {
             self.head.jobs.iter().any(|job| job.id == *id && job.since + COLLECTOR_LAG <= self.now)
         };
-        if self.head.dialect == Dialect::HtCondor && host.closed {
+        if self.head.dialect == Dialect::HtCondor {
             host.ranks.iter().any(is_known)
         } else {
             host.is_busy()

@@ -43,12 +43,21 @@ CONF
     echo "$HEADCOUNT_CONF"
 }
 
+# A daemon would only note a bad token in its own log. A central manager that is down is waited for.
+check_token() {
+    local answer
+    step "trying the token on $HEADCOUNT_HEAD"
+    answer=$(condor_ping -type collector -verbose ADVERTISE_STARTD 2>&1) || true
+    [[ $answer != *AUTHENTICATE:1003:* ]] || fail "The central manager does not accept CONDOR_TOKEN. $answer"
+}
+
 join() {
     command -v condor_master >/dev/null || TMPDIR=/tmp install_daemon
     systemctl mask --now condor.service
     store_token
     forget_secrets
     configure >/etc/condor/config.d/99-headcount.conf
+    check_token
     step "running condor_master"
     condor_master -f
 }

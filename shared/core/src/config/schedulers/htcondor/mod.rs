@@ -31,9 +31,9 @@ pub const MAKE_TOKENS: &str = include_str!("tokens.sh");
 const SYSTEM_GIB: u16 = 4;
 /// More than any machine's local disks hold.
 const ANY_LOCAL_DISKS_MIB: u64 = 1 << 30;
-/// The attributes that are a node's own, and so can't be features or resources.
-const RESERVED: [&str; 9] =
-    ["cpus", "memory", "disk", "gpus", "name", "machine", "start", "requirements", "rank"];
+/// The attributes that are a node's own, and the ClassAd language's words.
+const RESERVED: &str = "cpus memory disk gpus name machine start requirements rank \
+    true false undefined error is isnt my target parent";
 
 const EXAMPLE_CONF: &str =
     include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../infra/examples/htcondor.conf"));
@@ -168,7 +168,9 @@ pub fn attributes<'a>(
 fn attribute_of(feature: &str) -> (&str, Value) {
     let (name, value) = feature.split_once('=').unwrap_or((feature, "true"));
     let plain = value.parse().ok().filter(|it: &Value| it.is_number() || it.is_boolean());
-    (name, plain.unwrap_or_else(|| json!(value)))
+    // A version such as 1.10 is no number, since it would be written as another.
+    let is_exact = plain.as_ref().map(Value::to_string).as_deref() == Some(value);
+    (name, plain.filter(|_| is_exact).unwrap_or_else(|| json!(value)))
 }
 
 fn is_attribute(name: &str) -> bool {
@@ -176,7 +178,7 @@ fn is_attribute(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !name.starts_with("headcount")
-        && !RESERVED.contains(&name.as_str())
+        && RESERVED.split(' ').all(|it| it != name)
 }
 
 fn advice(cluster: &str) -> String {
