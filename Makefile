@@ -29,6 +29,7 @@ TOOLS_FOR_ray := $(TOOLS)/ray/installed
 TOOLS_FOR_clearml := $(TOOLS)/clearml/installed
 TOOLS_FOR_slurm := $(TOOLS)/slurm-$(HEADCOUNT_SLURM_SUITE)/version
 TOOLS_FOR_oldslurm := $(TOOLS)/slurm-bookworm/version
+SOAK := cargo run --locked --release -p headcount-sim --bin soak --
 TEST := AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true \
 	cargo test $(ALL) --no-fail-fast -- --test-threads 4
 
@@ -43,8 +44,8 @@ demo: build tools $(TOOLS_FOR_$(DEMO_SCHEDULER)) ## Scale from zero and back; SC
 
 test: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS_FOR_htcondor) $(TOOLS_FOR_ray) $(TOOLS_FOR_clearml) $(TOOLS)/ray-libraries/installed $(TOOLS)/models/installed images ## Run every test
 	@bash local-cloud/machine/packages.sh slurm gridengine containers
-	$(TEST)
-	$(MAKE) soak SEEDS=2000
+	@# The tests spend a fifth of their time waiting, which the seeds use.
+	nice -n 19 $(SOAK) 2000 0 & $(TEST); tests=$$?; wait $$! && exit $$tests
 
 # With CI set, a test that can't run fails instead of being skipped.
 test-newest-slurm: build tools $(TOOLS)/slurm-sid/version images ## Run the Slurm tests on the Slurm of Debian unstable; RECORD=1 keeps its outputs
@@ -58,7 +59,7 @@ oracle: build tools $(TOOLS_FOR_slurm) $(TOOLS_FOR_oldslurm) $(TOOLS)/slurm-sid/
 	CI=true HEADCOUNT_ORACLE_SEEDS=$(ORACLE_SEEDS) HEADCOUNT_SLURM_SUITE=sid $(TEST) --nocapture --skip old_slurm oracle::slurm
 
 soak: ## Run SEEDS simulations, from FIRST_SEED on
-	cargo run --locked --release -p headcount-sim --bin soak -- $(SEEDS) $(FIRST_SEED)
+	$(SOAK) $(SEEDS) $(FIRST_SEED)
 
 planted-faults: ## Show that the checks catch each fault in tests/planted-faults.toml; or only FAULTS
 	python3 tests/planted_faults.py $(FAULTS)

@@ -7,8 +7,9 @@ install_scheduler() {
     printf '%s\n' "CONDOR_HOST = $ADDRESS" 'DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD' \
         {UID,FILESYSTEM,TRUST}'_DOMAIN = local' >/etc/condor/config.d/20-head.conf
     cp "$HERE/../../infra/examples/htcondor.conf" /etc/condor/config.d/90-headcount.conf
-    printf '%s\n' NEGOTIATOR_{INTERVAL,CYCLE_DELAY,MIN_INTERVAL}' = 1' SCHEDD_{,MIN_}'INTERVAL = 2' \
-        'DEDICATED_SCHEDULER_DELAY_FACTOR = 1' 'DAGMAN_USE_STRICT = 0' >/etc/condor/config.d/95-quick.conf
+    # With quicker cycles still, a parallel job is given the same slot twice, and may wait for minutes.
+    printf '%s\n' NEGOTIATOR_{INTERVAL,CYCLE_DELAY,MIN_INTERVAL}' = 4' 'SCHEDD_MIN_INTERVAL = 2' \
+        'DAGMAN_USE_STRICT = 0' >/etc/condor/config.d/95-quick.conf
     start_scheduler
     bash -e "$HERE/../../shared/core/src/config/schedulers/htcondor/tokens.sh"
     aws ssm put-parameter --name /headcount/local/condor-token --type SecureString \

@@ -325,7 +325,8 @@ async fn doctor_names_each_line_that_the_head_lacks(kind: Kind) -> Result<()> {
     let found = findings().await?;
     assert_eq!(
         crate::settings::names(&found),
-        "token NEGOTIATOR_INTERVAL? NEGOTIATOR_PRE_JOB_RANK? STARTER_HANDLES_ALIVES ALIVE_INTERVAL?"
+        "token NEGOTIATOR_INTERVAL? NEGOTIATOR_PRE_JOB_RANK? STARTER_HANDLES_ALIVES ALIVE_INTERVAL? \
+         STARTD_CONTACT_TIMEOUT?"
     );
     let lines = join(crate::settings::quoted_lines(&found).iter().map(|it| format!("'{it}'")), " ");
     rig.head.run(&format!("mv headcount /etc/condor/tokens.d; configure {lines}")).await?;

@@ -24,7 +24,7 @@ struct Setting {
     is_needed: bool,
 }
 
-const OF_SCHEDD: [Setting; 2] = [
+const OF_SCHEDD: [Setting; 3] = [
     Setting {
         name: "STARTER_HANDLES_ALIVES",
         is_right: |value| value.eq_ignore_ascii_case("false"),
@@ -37,6 +37,13 @@ const OF_SCHEDD: [Setting; 2] = [
         is_right: is_prompt,
         line: "SCHEDD.ALIVE_INTERVAL = 5",
         harm: "a dead machine's jobs can wait for that many seconds",
+        is_needed: false,
+    },
+    Setting {
+        name: "STARTD_CONTACT_TIMEOUT",
+        is_right: is_prompt,
+        line: "SCHEDD.STARTD_CONTACT_TIMEOUT = 10",
+        harm: "the schedd stands still for most of a minute, for each slot that a parallel job loses",
         is_needed: false,
     },
 ];
