@@ -191,7 +191,15 @@ async fn a_node_stays_closed_and_only_its_own_word_lets_it_go(kind: Kind) -> Res
     let view = until(&rig, &nodes, "a new daemon", |view| view.hosts[id].healthy).await?;
     assert_eq!((view.hosts[id].state, rig.head.lines("started").len()), (HostState::Closed, 1));
     assert!(rig.scheduler.apply(Verb::Open, &nodes).await.is_empty());
-    until_started(&rig, 2).await
+    until_started(&rig, 2).await?;
+
+    // A drained node never looks open, so it must be able to go without a close of its own.
+    rig.head.hold(&nodes[0]).await?;
+    let is_gone = async || {
+        rig.scheduler.apply(Verb::Remove, &nodes).await;
+        rig.scheduler.observe(&nodes).await.ok().filter(|it| it.hosts.is_empty())
+    };
+    wait_for("the removal", 120, is_gone).await.map(drop)
 }
 
 on!(other_schedds_and_other_machines_count_and_are_left_alone: htcondor = HtCondor);

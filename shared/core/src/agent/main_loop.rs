@@ -220,7 +220,9 @@ impl<'a> Agent<'a> {
         let of_steps =
             steps.iter().filter(|(node, step)| step.changes(node)).map(|(node, step)| {
                 match step.membership {
-                    Membership::Left => Urgency::AtOnce,
+                    // If the last stored report showed a removed host as open, the next agent
+                    // would take its absence for a loss.
+                    Membership::Leaving | Membership::Left => Urgency::AtOnce,
                     _ if step.records_join(node) => Urgency::Urgent,
                     _ => Urgency::Routine,
                 }

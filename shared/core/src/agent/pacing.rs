@@ -28,7 +28,7 @@ pub(super) enum Urgency {
     Routine,
     /// More jobs wait, or a node has joined or failed.
     Urgent,
-    /// A machine can be ended, and the wait would cost more than the pass.
+    /// A host is being removed or its machine can be ended, and the wait would cost more than the pass.
     AtOnce,
 }
 

@@ -60,33 +60,13 @@ impl HtCondor {
             let Some((slot, address)) = slot.and_then(|it| Some((it, it.address()?))) else {
                 return self.check_absence(verb, member);
             };
+            let dedicated =
+                dedicated.as_deref().filter(|_| slot.get("dedicatedscheduler").is_none());
             if verb == Verb::Remove {
-                // A node that we have never been able to reach has never been open, and needs no proof.
-                let was_never_open = !member.joined && slot.get(OPEN).is_none();
-                let proof = self.ask_for_proof(member, address).await;
-                let proof =
-                    proof.or_else(|error| if was_never_open { Ok(true) } else { Err(error) });
-                lock(&self.proofs).insert(
-                    member.id.clone(),
-                    match proof {
-                        Ok(true) => Proof::Given,
-                        Ok(false) => Proof::Withheld,
-                        Err(_) => Proof::NoAnswer,
-                    },
-                );
-                return Ok(proof.map(drop)?);
+                return Ok(self.try_to_remove(member, slot, address).await?);
             }
             lock(&self.proofs).remove(&member.id);
-            let mut update = format!("HeadcountOpen = {}\n", verb == Verb::Open);
-            if let Some(name) =
-                dedicated.as_ref().filter(|_| slot.get("dedicatedscheduler").is_none())
-            {
-                update = format!("{update}DedicatedScheduler = {}\n", json!(name));
-            }
-            let command = ["condor_update_machine_ad", "-name", address];
-            in_time(self.shell.run_for_effect(&command, update.as_bytes())).await?;
-            // A startd judges claims by its old ad until its next report, or until it is queried.
-            Ok(self.ask_startd(address, &["Name"]).await.map(drop)?)
+            Ok(self.set_open(address, verb == Verb::Open, dedicated).await?)
         };
         let failures = for_each(members, &apply).await;
         if verb == Verb::Remove {
@@ -94,6 +74,48 @@ impl HtCondor {
             self.remove_ads(&proved.cloned().collect::<Vec<_>>()).await?;
         }
         Ok(failures)
+    }
+
+    /// Opens or closes a node. `dedicated` is the scheduler whose parallel jobs it is to serve.
+    async fn set_open(
+        &self,
+        address: &str,
+        is_open: bool,
+        dedicated: Option<&str>,
+    ) -> Result<(), Unknown> {
+        let dedicated = dedicated.map(|name| format!("DedicatedScheduler = {}\n", json!(name)));
+        let update = format!("HeadcountOpen = {is_open}\n{}", dedicated.unwrap_or_default());
+        let command = ["condor_update_machine_ad", "-name", address];
+        in_time(self.shell.run_for_effect(&command, update.as_bytes())).await?;
+        // A startd judges claims by its old ad until its next report, or until it is queried.
+        self.ask_startd(address, &["Name"]).await.map(drop)
+    }
+
+    /// Asks a node for its proof, and notes what came of that.
+    async fn try_to_remove(
+        &self,
+        member: &Member,
+        slot: &Ad,
+        address: &str,
+    ) -> Result<(), Unknown> {
+        let ask = async {
+            // A held host never looks open, so the agent can't tell that its close has failed.
+            if slot.is(OPEN) {
+                self.set_open(address, false, None).await?;
+            }
+            self.ask_for_proof(member, address).await
+        };
+        // A node that we have never been able to reach has never been open, and needs no proof.
+        let was_never_open = !member.joined && slot.get(OPEN).is_none();
+        let answer =
+            Box::pin(ask).await.or_else(|error| if was_never_open { Ok(true) } else { Err(error) });
+        let proof = match answer {
+            Ok(true) => Proof::Given,
+            Ok(false) => Proof::Withheld,
+            Err(_) => Proof::NoAnswer,
+        };
+        lock(&self.proofs).insert(member.id.clone(), proof);
+        answer.map(drop)
     }
 
     /// Lists each member that is leaving and has given no proof, even if the collector has lost it. Its

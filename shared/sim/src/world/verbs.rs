@@ -38,8 +38,9 @@ impl World {
             }
             Verb::Open => host.closed = false,
             Verb::Close => host.closed = true,
-            // A busy host stays. The agent learns of that from its next view.
-            Verb::Remove if host.is_busy() || is_htcondor && !host.closed => {}
+            // A busy host stays. The agent learns of that from its next view. HTCondor's adapter
+            // closes a host before it asks.
+            Verb::Remove if host.is_busy() => host.closed |= is_htcondor,
             Verb::Remove | Verb::Evict => self.remove_host(id, verb),
         }
         self.log(format!("agent: {verb} {id}"));

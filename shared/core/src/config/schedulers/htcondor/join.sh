@@ -63,4 +63,8 @@ join() {
 }
 
 # A fast shutdown has HTCondor requeue the jobs at once, however they would exit on a gentler signal.
-before_stop() { pkill -QUIT -x condor_master; }
+# The master leaves our process group, and misses a signal while it starts.
+before_stop() {
+    while pkill -QUIT -x condor_master && ((SECONDS < 45)); do sleep 0.2; done
+    pkill -KILL -x condor_master
+}
