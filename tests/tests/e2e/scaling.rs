@@ -63,7 +63,9 @@ async fn a_stopped_head_finds_its_hosts_with_every_event_lost(kind: Kind) -> Res
             && ready(&cluster).await == 2
     };
     cluster.until("the hosts to be the live instances", are_new).await?;
-    cluster.head.submit(Job { nodes: 2, ..Job::new("echo >finished") }).await?;
+    // HTCondor runs the script on every node.
+    let script = "[ ${_CONDOR_PROCNO:-0} != 0 ] || echo >>finished";
+    cluster.head.submit(Job { nodes: 2, ..Job::new(script) }).await?;
     cluster.until_lines("finished", 1).await?;
     assert_eq!(cluster.launched(), 4);
     Ok(())
