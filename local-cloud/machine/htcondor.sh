@@ -9,6 +9,7 @@ install_scheduler() {
     cp "$HERE/../../infra/examples/htcondor.conf" /etc/condor/config.d/90-headcount.conf
     # With quicker cycles still, a parallel job is given the same slot twice, and may wait for minutes.
     printf '%s\n' NEGOTIATOR_{INTERVAL,CYCLE_DELAY,MIN_INTERVAL}' = 4' 'SCHEDD_MIN_INTERVAL = 2' \
+        'SCHEDD_INTERVAL = 8' \
         'DAGMAN_USE_STRICT = 0' >/etc/condor/config.d/95-quick.conf
     start_scheduler
     bash -e "$HERE/../../shared/core/src/config/schedulers/htcondor/tokens.sh"
