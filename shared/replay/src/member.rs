@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headcount_core::{
     model::{Host, HostState, Intent, JobEnd, Membership, Node, Shape, Sighting},
     table::Read,
-    units::{Amount, Dollars, Duration, Resources},
+    units::{Amount, Dollars, Duration, Resources, greater_limit},
 };
 use jiff::Timestamp;
 
@@ -109,8 +109,7 @@ impl Member {
         let busy = self.jobs > 0;
         let is_closed = self.node.membership == Membership::Closed;
         let state = if is_closed { HostState::Closed } else { HostState::Open };
-        let last_end =
-            self.ends.iter().copied().max().flatten().filter(|_| !self.ends.contains(&None));
+        let last_end = self.ends.iter().copied().reduce(greater_limit).flatten();
         let host = Host { last_end, ..Host::new(state, busy, true, self.free.clone()) };
         let idle_since = (!busy).then_some(self.idle_since);
         Sighting { host: Some(host), idle_since, ..Sighting::default() }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use headcount_core::{
     model::{Demand, JobEnd, Shape},
-    units::{Duration, Resources, count},
+    units::{Duration, Resources, count, greater_limit},
 };
 use jiff::Timestamp;
 
@@ -123,7 +123,7 @@ impl<'a> JobQueue<'a> {
             return self.dropped.entry(IMPOSSIBLE).or_default().push(index);
         }
         self.heads[line].extend(group.waiting.is_empty().then_some((index, at)));
-        let longest = group.time_limit.zip(job.time_limit).map(|(old, new)| old.max(new));
+        let longest = greater_limit(group.time_limit, job.time_limit);
         group.time_limit = if group.waiting.is_empty() { job.time_limit } else { longest };
         group.waiting.push_back(index);
         self.lines.all[line].waiting += 1;

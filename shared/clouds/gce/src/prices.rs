@@ -20,7 +20,7 @@ use reqwest::Method;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::{Gce, stock::gpus};
+use crate::{Gce, machine_types::local_disk_count, stock::gpus};
 
 /// The SKUs of Compute Engine. There are tens of thousands, and no way to ask for some.
 const SKUS: &str = "v1/services/6F81-5844-456A/skus";
@@ -119,15 +119,13 @@ impl Parts {
         if let (model, count @ 1..) = gpus(machine_type, gcp) {
             parts.push((u32::try_from(count).ok()?.into(), gpu_names(model)?));
         }
-        if let Some(disks) =
-            machine_type["bundledLocalSsds"]["partitionCount"].as_f64().filter(|it| *it > 0.0)
-        {
+        if let disks @ 1.. = u32::try_from(local_disk_count(machine_type)).ok()? {
             // The newer families each have a price of their own for these.
             let is_usual =
                 ["a2-", "a3-", "c3-", "c3d-"].iter().any(|start| name.starts_with(start));
             is_usual.then_some(())?;
             parts.push((
-                disks * LOCAL_DISK_GIB / HOURS_IN_A_MONTH,
+                f64::from(disks) * LOCAL_DISK_GIB / HOURS_IN_A_MONTH,
                 vec!["SSD backed Local Storage".into()],
             ));
         }

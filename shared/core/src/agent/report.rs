@@ -14,7 +14,7 @@ use crate::{
     },
     ports::View,
     table::Read,
-    units::{Amount, NodeId},
+    units::{Amount, NodeId, greater_limit},
 };
 
 /// The most shapes in a report, which bounds its size. Later ones get their turn as these start.
@@ -72,7 +72,7 @@ fn note_last_ends(view: &mut View) {
     for job in &view.running {
         for (id, _) in &job.hosts {
             let last = ends.entry(id).or_insert(job.end);
-            *last = last.zip(job.end).map(|(old, new)| old.max(new));
+            *last = greater_limit(*last, job.end);
         }
     }
     for (id, host) in view.hosts.iter_mut().filter(|(_, host)| host.free.cpus > Amount::ZERO) {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Payer, Placement};
-use crate::units::{Duration, Resources, join, printable};
+use crate::units::{Duration, Resources, greater_limit, join, printable};
 
 /// How the ranks of one job may be spread over hosts. See [`Shape::ranks`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -134,7 +134,7 @@ impl Demand {
 
     /// Adds so many jobs with this time limit.
     pub fn add(&mut self, count: u32, time_limit: Option<Duration>) {
-        let longest = self.time_limit.zip(time_limit).map(|(old, new)| old.max(new));
+        let longest = greater_limit(self.time_limit, time_limit);
         self.time_limit = if self.count == 0 { time_limit } else { longest };
         self.count = self.count.saturating_add(count);
     }

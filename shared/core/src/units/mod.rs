@@ -30,6 +30,11 @@ pub fn count(len: usize) -> u32 {
     u32::try_from(len).unwrap_or(u32::MAX)
 }
 
+/// The greater of two limits, where `None` is no limit at all.
+pub fn greater_limit<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    Some(a?.max(b?))
+}
+
 // A cluster file may have a dollar sign before the number.
 schema_as!(
     Dollars =

@@ -1,22 +1,15 @@
 //! Finds out what keeps a Ray node busy. It takes a member, and names the actors, the tasks and the
 //! placement groups on its raylets.
 
-use headcount_core::{
-    ports::{Member, Unknown},
-    units::join,
-};
+use headcount_core::ports::{Member, Unknown};
 
 use super::{
     Ray,
-    look_up::ACTOR_ALIVE,
     wire::{
-        Actor, ActorFilters, ActorsQuery, ActorsReply, Attempt, DEAD, IDLE, StateFilter,
-        TaskFilters, TaskQuery, TaskReply,
+        ACTOR_ALIVE, Actor, ActorFilters, ActorsQuery, ActorsReply, Attempt, DEAD, IDLE,
+        PLAIN_TASK, StateFilter, TaskFilters, TaskQuery, TaskReply, hex,
     },
 };
-
-/// The value of Ray's `TaskType` for a task that has nothing to do with an actor.
-pub(super) const PLAIN_TASK: i32 = 0;
 
 impl Ray {
     /// Returns a phrase for each. Detached actors come first, since they never end by themselves.
@@ -79,8 +72,4 @@ fn describe_actor(actor: &Actor) -> String {
     let kind = if actor.is_detached { "detached actor" } else { "actor" };
     let named = if name.is_empty() { String::new() } else { format!(" named {name}") };
     format!("the {kind} {class}{named} ({}) of job {}", hex(&actor.id), hex(&actor.job))
-}
-
-pub(super) fn hex(id: &[u8]) -> String {
-    join(id.iter().map(|byte| format!("{byte:02x}")), "")
 }

@@ -14,11 +14,12 @@ use headcount_core::{
 use super::{
     Ray,
     demand::DemandReader,
-    holders::hex,
     stored_request::label_test,
     wire::{
-        ActorQuery, ActorReply, Attempt, Bundle, ClusterState, DEAD, IdFilter, JobQuery, JobReply,
-        NodeState, RayJob, Request, Selector, TaskFilters, TaskQuery, TaskReply,
+        ACTOR_ALIVE, ACTOR_DEAD, ACTOR_NEEDS_ARGUMENTS, ActorQuery, ActorReply, Attempt, Bundle,
+        CALLS_ACTOR, ClusterState, DEAD, IdFilter, JobQuery, JobReply, MAKES_ACTOR, NodeState,
+        RayJob, Request, Selector, TASK_FAILED, TASK_FINISHED, TASK_NEEDS_NODE,
+        TASK_SENT_TO_WORKER, TaskFilters, TaskQuery, TaskReply, hex,
     },
 };
 
@@ -26,19 +27,6 @@ pub(super) const JOB_BYTES: usize = 4;
 const ACTOR_BYTES: usize = 16;
 const GROUP_BYTES: usize = 18;
 const TASK_BYTES: usize = 24;
-
-/// The values of Ray's `TaskStatus` that we tell apart.
-const TASK_NEEDS_NODE: i32 = 2;
-const TASK_SENT_TO_WORKER: i32 = 5;
-const TASK_FINISHED: i32 = 11;
-const TASK_FAILED: i32 = 12;
-/// The values of Ray's `TaskType` for making an actor, and for calling one.
-pub(super) const MAKES_ACTOR: i32 = 1;
-const CALLS_ACTOR: i32 = 2;
-/// The values of Ray's `ActorState`, but for those in which an actor waits for a node.
-const ACTOR_NEEDS_ARGUMENTS: i32 = 0;
-pub(super) const ACTOR_ALIVE: i32 = 2;
-const ACTOR_DEAD: i32 = 4;
 
 impl Ray {
     /// Returns the parts of whatever has this id. That may also be a name that a view gave to like

@@ -18,10 +18,9 @@ use headcount_core::{
 
 use super::{
     Ray,
-    holders::{PLAIN_TASK, hex},
-    look_up::{JOB_BYTES, MAKES_ACTOR, request, to_place_actor},
+    look_up::{JOB_BYTES, request, to_place_actor},
     resources::{belongs_to_placement_group, from_bundle},
-    wire::{Bundle, ClusterState, DEAD, NodeState},
+    wire::{Bundle, ClusterState, DEAD, MAKES_ACTOR, NodeState, PLAIN_TASK, hex},
 };
 use crate::support::{lock, unnamed_work};
 

@@ -64,7 +64,7 @@ impl PlacedJobs<'_> {
         for demand in demand {
             let need = Need::Jobs { shape: demand.shape.clone(), ids: demand.jobs.clone() };
             let mut request = self.packer.request(&demand.shape, Some(demand.waiting_since));
-            request.sharing = Sharing::IfNoDearer { time_limit: demand.time_limit };
+            request.set_sharing(Sharing::IfNoDearer { time_limit: demand.time_limit });
             let earlier = before.get(&demand.shape).copied();
             let mut stall = StallTracker::start(cx, demand, earlier, &request.pools);
             request.restrict(stall.ruled_out(), stall.is_on_trial());

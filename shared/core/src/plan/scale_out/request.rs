@@ -140,6 +140,14 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Says when it may have a cordoned node's room, in any of its layouts and components.
+    pub(super) fn set_sharing(&mut self, sharing: Sharing) {
+        self.sharing = sharing;
+        for other in self.other_layouts.iter_mut().chain(&mut self.other_components) {
+            other.set_sharing(sharing);
+        }
+    }
+
     /// The same request, for machines in one zone.
     pub(super) fn bound_to(&self, zone: &Zone) -> Self {
         Self { zone: Some(zone.clone()), ..self.clone() }

@@ -2,9 +2,29 @@
 
 use std::collections::BTreeMap;
 
+use headcount_core::units::join;
 use prost::Message;
 
 use super::Bundle;
+
+/// The values of Ray's `TaskStatus` that we tell apart.
+pub(in crate::ray) const TASK_NEEDS_NODE: i32 = 2;
+pub(in crate::ray) const TASK_SENT_TO_WORKER: i32 = 5;
+pub(in crate::ray) const TASK_FINISHED: i32 = 11;
+pub(in crate::ray) const TASK_FAILED: i32 = 12;
+/// The values of Ray's `TaskType`. A plain task has nothing to do with an actor.
+pub(in crate::ray) const PLAIN_TASK: i32 = 0;
+pub(in crate::ray) const MAKES_ACTOR: i32 = 1;
+pub(in crate::ray) const CALLS_ACTOR: i32 = 2;
+/// The values of Ray's `ActorState`, but for those in which an actor waits for a node.
+pub(in crate::ray) const ACTOR_NEEDS_ARGUMENTS: i32 = 0;
+pub(in crate::ray) const ACTOR_ALIVE: i32 = 2;
+pub(in crate::ray) const ACTOR_DEAD: i32 = 4;
+
+/// An id, as Ray prints it.
+pub(in crate::ray) fn hex(id: &[u8]) -> String {
+    join(id.iter().map(|byte| format!("{byte:02x}")), "")
+}
 
 /// The request of `GetAllJobInfo`.
 #[derive(Clone, PartialEq, Message)]

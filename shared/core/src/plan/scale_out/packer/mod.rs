@@ -43,8 +43,6 @@ pub(in crate::plan) struct Packer<'a> {
     restarting: Vec<&'a PoolId>,
     /// Whether any node is cordoned.
     has_cordons: bool,
-    /// When the jobs that are being placed may have such a node.
-    sharing: Sharing,
     waiting: Vec<Waiting>,
 }
 
@@ -120,7 +118,6 @@ impl<'a> Packer<'a> {
             retries: vec![],
             holds_a_retry: false,
             restarting: vec![],
-            sharing: Sharing::Always,
             waiting: vec![],
         }
     }
@@ -193,10 +190,12 @@ impl<'a> Packer<'a> {
     /// Finds room for `count` jobs, and notes what each of them is waiting for.
     pub(super) fn place(&mut self, request: &Request<'_>, count: u32, need: &Need) -> Placed<'a> {
         let mut placed = Placed::default();
-        let mut result = self.place_rest(request, request.sharing, count, &mut placed);
+        let mut result = self.place_rest(request, count, &mut placed);
         // Jobs that can have no machine of their own take whatever room there is.
         if result.is_err() && self.has_cordons && request.sharing != Sharing::Always {
-            result = self.place_rest(request, Sharing::Always, count, &mut placed);
+            let mut request = request.clone();
+            request.set_sharing(Sharing::Always);
+            result = self.place_rest(&request, count, &mut placed);
         }
         // A floor that is on open hosts is met. A job there still waits, for the scheduler.
         if let Need::Jobs { .. } = need {
@@ -216,24 +215,20 @@ impl<'a> Packer<'a> {
     fn place_rest(
         &mut self,
         request: &Request<'_>,
-        sharing: Sharing,
         count: u32,
         placed: &mut Placed<'a>,
     ) -> Result<(), Unmet<'a>> {
         let left = count - placed.live - placed.coming;
-        self.sharing = sharing;
-        let result = if request.ranks == 1 && request.other_components.is_empty() {
+        if request.ranks == 1 && request.other_components.is_empty() {
             self.place_one_host_jobs(request, left, placed)
         } else {
             self.place_multi_node_jobs(request, left, placed)
-        };
-        self.sharing = Sharing::Always;
-        result
+        }
     }
 
     /// What the request has instead of a cordoned node's room, if it may turn that down.
     fn alternative(&self, request: &Request<'_>) -> Option<Alternative> {
-        let find = || Alternative::of(request, self.sharing, &self.market, self.cx.now);
+        let find = || Alternative::of(request, &self.market, self.cx.now);
         self.has_cordons.then(find)?
     }
 

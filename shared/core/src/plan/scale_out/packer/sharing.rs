@@ -35,13 +35,8 @@ pub(super) struct Alternative {
 
 impl Alternative {
     /// Returns `None` if the request takes any room that it fits.
-    pub(super) fn of(
-        request: &Request<'_>,
-        sharing: Sharing,
-        market: &Market<'_>,
-        now: Timestamp,
-    ) -> Option<Self> {
-        let Sharing::IfNoDearer { time_limit } = sharing else { return None };
+    pub(super) fn of(request: &Request<'_>, market: &Market<'_>, now: Timestamp) -> Option<Self> {
+        let Sharing::IfNoDearer { time_limit } = request.sharing else { return None };
         let time_limit = time_limit.filter(|limit| *limit > Duration::ZERO);
         Some(Self { rates: market.rates(request)?, time_limit, now })
     }
