@@ -6,9 +6,9 @@
 use anyhow::Result;
 use headcount_core::{
     model::{Checkup, Finding, Heartbeat},
-    plan::is_recent,
     ports::{Clock, Store},
     problems::{self, Problem},
+    timing::is_recent,
     units::{Duration, count, join, plural, printable, printable_lines, relative},
 };
 use jiff::Timestamp;

@@ -44,3 +44,9 @@ pub(crate) mod config {
     #[deprecated = "use `config::ray::with_port`"]
     pub use crate::config::ray::with_port as ray_address;
 }
+
+/// The old names in [`crate::plan`].
+pub(crate) mod plan {
+    #[deprecated = "use `timing::is_recent`"]
+    pub use crate::timing::is_recent;
+}

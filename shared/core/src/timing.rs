@@ -4,6 +4,8 @@
 //! over only by waiting, and these constants say for how long. An *invocation* is one run of a
 //! function.
 
+use jiff::Timestamp;
+
 use crate::units::Duration;
 
 /// The longest that the stack's template lets `scale`, `track` or `reconcile` run. It must stay
@@ -34,3 +36,11 @@ pub const LONGEST_POLL: Duration = Duration::seconds(30);
 
 /// How long a machine is taken to boot, where no boot has been timed.
 pub(crate) const USUAL_BOOT: Duration = Duration::minutes(2);
+
+/// Whether a time from the agent is close enough to ours to be believed.
+///
+/// A time far in the future counts as stale too. It comes from a wrong clock, and would otherwise
+/// make a dead agent look alive until that time came.
+pub fn is_recent(time: Timestamp, now: Timestamp) -> bool {
+    (now - STALE..=now + STALE).contains(&time)
+}

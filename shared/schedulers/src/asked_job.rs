@@ -25,6 +25,11 @@ impl<'a> AskedJob<'a> {
         Self { job: Some(job), tasks: tasks.trim_matches(['[', ']']).split('%').next() }
     }
 
+    /// Whether no job is asked about, as in an ordinary view.
+    pub(crate) fn is_none(self) -> bool {
+        self.job.is_none()
+    }
+
     /// Returns the positions, among a row's copies, of those that were asked about. `tasks` is the
     /// row's list of tasks, which is empty unless it is of an array.
     pub(crate) fn copies_in(self, job: &str, tasks: &str) -> Range<u32> {

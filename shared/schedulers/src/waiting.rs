@@ -33,6 +33,8 @@ pub(crate) struct WaitingJobs {
     blocked: BTreeMap<String, u32>,
     /// The licences that neither a running job nor a job in `runnable` takes.
     free_licences: Resources,
+    /// What `status` says of the jobs that wait for one, if the scheduler has its own word for them.
+    licence_reason: Option<&'static str>,
     /// A job whose budget is spent gets no nodes, so it takes nothing from the jobs behind it.
     balances: Arc<Balances>,
     problems: Vec<String>,
@@ -58,6 +60,11 @@ impl WaitingJobs {
     /// Starts with no jobs, and with the licences that the scheduler says are free.
     pub(crate) fn new(free_licences: Resources, balances: KnownBalances) -> Self {
         Self { free_licences, balances: balances.unwrap_or_default(), ..Self::default() }
+    }
+
+    /// Gives the free licences, for a scheduler that calls them something else.
+    pub(crate) fn set_licences(&mut self, free: Resources, reason: &'static str) {
+        (self.free_licences, self.licence_reason) = (free, Some(reason));
     }
 
     /// Records that a row's `count` jobs wait for something other than a machine. Here and below,
@@ -108,8 +115,8 @@ impl WaitingJobs {
         licences: &Resources,
         asked: &Range<u32>,
     ) -> u32 {
-        let for_licences =
-            Limit { most: self.free_licences.holds(licences), reason: "licences".into() };
+        let reason = self.licence_reason.unwrap_or("licences").into();
+        let for_licences = Limit { most: self.free_licences.holds(licences), reason };
         let mut over = vec![];
         let mut count = job.count;
         for Limit { most, reason } in limits.into_iter().chain([for_licences]) {

@@ -6,7 +6,7 @@ use headcount_core::{
     ports::{Member, Verb, View},
     units::join,
 };
-use headcount_local_cloud::{Kind, Rig, wait_for};
+use headcount_local_cloud::{Cluster, Kind, Rig, wait_for};
 
 use crate::{
     demand::{check, demand, join_node},
@@ -303,6 +303,20 @@ async fn nodes_that_refuse_a_job_stop_more_from_being_bought(kind: Kind) -> Resu
     Ok(())
 }
 
+on!(status_says_what_the_pools_lack_for_a_job: htcondor = HtCondor);
+/// The node has far less disk than its volume's size promises, which must be found out only once.
+async fn status_says_what_the_pools_lack_for_a_job(kind: Kind) -> Result<()> {
+    let pool = "cpu: {max_nodes: 3, idle_timeout: 1s, aws: {root_volume: {size_gib: 16000}}}";
+    let cluster = Cluster::start(kind, pool).await?;
+    let jobs = "submit request_disk=15T true.sh; submit requirements=HasNoSuchThing true.sh";
+    cluster.head.run(&format!("{SCRIPTS}; {jobs}")).await?;
+    cluster.until_says(&["status"], "no pool's machines meet its requirements").await?;
+    cluster.until_says(&["status"], "it needs disk_mib=15728640").await?;
+    cluster.until_empty().await?;
+    assert_eq!(cluster.launched(), 1);
+    Ok(())
+}
+
 on!(a_node_that_the_agent_can_never_reach_is_let_go: htcondor = HtCondor);
 async fn a_node_that_the_agent_can_never_reach_is_let_go(kind: Kind) -> Result<()> {
     let rig =
@@ -334,7 +348,7 @@ async fn doctor_names_each_line_that_the_head_lacks(kind: Kind) -> Result<()> {
     assert_eq!(
         crate::settings::names(&found),
         "token NEGOTIATOR_INTERVAL? NEGOTIATOR_PRE_JOB_RANK? STARTER_HANDLES_ALIVES ALIVE_INTERVAL? \
-         STARTD_CONTACT_TIMEOUT?"
+         STARTD_CONTACT_TIMEOUT? SCHEDD_INTERVAL?"
     );
     let lines = join(crate::settings::quoted_lines(&found).iter().map(|it| format!("'{it}'")), " ");
     rig.head.run(&format!("mv headcount /etc/condor/tokens.d; configure {lines}")).await?;

@@ -92,6 +92,10 @@ impl Scheduler for Freezer {
         self.real.manner()
     }
 
+    fn names_hosts_by_address(&self) -> bool {
+        self.real.names_hosts_by_address()
+    }
+
     fn close_may_end_jobs(&self) -> bool {
         self.real.close_may_end_jobs()
     }

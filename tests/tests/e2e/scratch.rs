@@ -88,6 +88,24 @@ async fn free_disks_are_striped_and_mounted_ones_are_never_formatted(_: Kind) ->
     Ok(())
 }
 
+on!(a_job_that_asks_for_disk_runs_on_the_local_disk: htcondor = HtCondor);
+async fn a_job_that_asks_for_disk_runs_on_the_local_disk(kind: Kind) -> Result<()> {
+    let disk = Disk::of_gb(100)?;
+    let pool = format!(
+        "cpu: {{max_nodes: 1, scratch: /run/scratch, env: {{LOCAL_DISKS: {}}}, \
+         aws: {{instance_types: [c5.xlarge, c5d.xlarge]}}}}",
+        disk.device
+    );
+    let cluster = Cluster::start(kind, &pool).await?;
+    let job = r"printf '%s\n' '#!/bin/sh' 'findmnt -no SOURCE -T .' >where.sh
+        submit request_disk=70G should_transfer_files=YES output=ran where.sh";
+    cluster.head.run(job).await?;
+    cluster.until_lines("ran", 1).await?;
+    assert!(cluster.head.lines("ran")[0].starts_with(&disk.device));
+    assert_eq!(cluster.json("nodes").await?[0]["instance_type"], "c5d.xlarge");
+    Ok(())
+}
+
 on!(boot_commands_do_not_run_again_when_only_the_daemon_restarts: slurm = Slurm);
 /// The job crashes its node's daemon. If the command ran again it would fail, and keep the daemon down.
 async fn boot_commands_do_not_run_again_when_only_the_daemon_restarts(kind: Kind) -> Result<()> {

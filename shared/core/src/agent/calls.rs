@@ -20,7 +20,7 @@ use futures::{
 };
 
 use crate::{
-    ports::{Failures, Member, RemovalStyle, Scheduler, Unknown, Verb, VerbError},
+    ports::{Failures, Member, Scheduler, Unknown, Verb, VerbError},
     units::NodeId,
 };
 
@@ -134,7 +134,7 @@ impl<'a> Calls<'a> {
     /// The addresses of the hosts that a call may still change, where hosts are named after them. A
     /// new machine with a dead one's address has to wait, or a late eviction would hit its jobs.
     fn addresses_in_flight(&self) -> BTreeSet<IpAddr> {
-        if self.scheduler.manner() == RemovalStyle::LeavesAtOnce {
+        if !self.scheduler.names_hosts_by_address() {
             return BTreeSet::new();
         }
         self.running

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     config::{self, Config},
     model::{Membership, Node, Report, SpentBudget, State},
-    ports::{Clock, Member, RemovalStyle, Scheduler, Store, Unknown, Verb, View},
+    ports::{Clock, Member, Scheduler, Store, Unknown, Verb, View},
     table::{Read, Table},
     timing::{LONGEST_POLL, STALE},
     units::{Duration, NodeId},
@@ -297,6 +297,7 @@ impl<'a> Agent<'a> {
             nodes.iter().map(|node| &**node),
             cache.damaged.iter().filter_map(|item| item.damage.address),
         );
+        let names_hosts_by_address = self.scheduler.names_hosts_by_address();
         let close_may_end_jobs = self.scheduler.close_may_end_jobs();
         // A view that lacks every host that it should have says nothing of a new host either.
         let is_blank =
@@ -314,13 +315,9 @@ impl<'a> Agent<'a> {
                 absent_for: self.absences.length(node.id(), viewed_at),
                 departed: departed.contains(node.id()),
                 unhealthy_timeout: config.unhealthy_timeout(&node.machine.pool),
-                address_taken: address_taken.contains(&node.id()),
+                address_taken: names_hosts_by_address && address_taken.contains(&node.id()),
             };
-            if facts.address_taken
-                && style != RemovalStyle::LeavesAtOnce
-                && is_new
-                && node.state_since + ADDRESS_PATIENCE <= viewed_at
-            {
+            if facts.address_taken && is_new && node.state_since + ADDRESS_PATIENCE <= viewed_at {
                 let cause = "an earlier node with the same address has yet to leave the scheduler";
                 problems.push(format!("can't open {}: {cause}", node.id()));
             }

@@ -92,7 +92,7 @@ pub(super) struct Facts<'a> {
     pub(super) departed: bool,
     /// The `unhealthy_timeout` of the node's pool.
     pub(super) unhealthy_timeout: Duration,
-    /// Whether an earlier node with the same address has yet to leave. See [`waiting_for_address`].
+    /// Whether an earlier node's host still has its name. See [`waiting_for_address`].
     pub(super) address_taken: bool,
 }
 
@@ -138,12 +138,10 @@ pub(super) fn next_step(node: &Node, facts: &Facts<'_>) -> Step {
 /// restarts, and if it came back open it could take a job just before its machine is ended. Ray
 /// alone can't register closed, which [`ask_to_leave`] allows for.
 fn admit(node: &Node, facts: &Facts<'_>) -> Step {
-    // Ray and ClearML know a host by its instance id, so a reused address doesn't confuse them.
-    let has_own_name = facts.style == RemovalStyle::LeavesAtOnce || !facts.address_taken;
     let can_open = node.machine.state == State::Running
         && node.machine.address.is_some()
         && !node.size.is_empty()
-        && has_own_name;
+        && !facts.address_taken;
     match facts.host {
         Some(host) if host.is_working(&node.size) => Step::to(Membership::Open),
         // It is held by an admin, or is open but not working. Opening it would help with neither.

@@ -8,10 +8,9 @@ use jiff::Timestamp;
 use super::error::{Exit, PassError};
 use crate::{
     model::{HeadInfo, Heartbeat, Report},
-    plan::is_recent,
     ports::{Clock, Unknown},
     table::{Read, Table},
-    timing::{HEARTBEAT, STALE},
+    timing::{HEARTBEAT, STALE, is_recent},
     units::Duration,
 };
 

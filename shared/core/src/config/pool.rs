@@ -224,6 +224,13 @@ fn on_demand() -> Vec<CapacityType> {
 }
 
 impl Pool {
+    /// Whether headcount's own steps would start the scheduler's daemon without this variable.
+    pub(crate) fn lacks_variable(&self, name: &str) -> bool {
+        self.start_commands.is_empty()
+            && !self.secrets.contains_key(name)
+            && !self.env.contains_key(name)
+    }
+
     /// How many nodes the pool keeps at this time if it has no jobs.
     pub fn floor_at(&self, now: Timestamp) -> u32 {
         self.min_nodes_at(now).max(self.spare_nodes_at(now))

@@ -13,7 +13,7 @@ use crate::{
         Charge, Charges, CostPage, DayCosts, JobsPage, OpenCosts, Purpose, Rate, Spending,
         TotalsPage,
     },
-    timing::STALE,
+    timing::{STALE, is_recent},
     units::{Day, Dollars, Duration, count},
 };
 
@@ -48,7 +48,7 @@ impl OpenCosts {
     /// Takes in a view: the old rates have held until `now`, and these hold from then on. `meters`
     /// are `scale`'s, which show whether a gap in the views has cost anything.
     pub(crate) fn count_view(&mut self, rates: Charges, meters: &Spending, now: Timestamp) {
-        if !(self.at - STALE..=self.at + STALE).contains(&now) {
+        if !is_recent(self.at, now) {
             self.count_gap(meters, now);
         }
         // The clock may have been set back a little, and that time is already counted.

@@ -102,13 +102,8 @@ fn reservations_finding(pool: &Pool, catalogue: &Catalogue, error: Option<Unknow
 
 /// Returns advice on each secret that the scheduler's daemon needs, and that the pool doesn't give.
 fn lacking_secrets(config: &Config, pool: &Pool) -> impl Iterator<Item = Finding> {
-    let is_lacking = |name: &&&str| {
-        pool.start_commands.is_empty()
-            && !pool.secrets.contains_key(**name)
-            && !pool.env.contains_key(**name)
-    };
-    let lacking: Vec<_> = config.scheduler.node_secrets().iter().filter(is_lacking).collect();
-    lacking.into_iter().map(|name| {
+    let lacking = config.scheduler.node_secrets().iter().filter(|it| pool.lacks_variable(it));
+    lacking.map(|name| {
         let problem = "the pool has none, so a node with a stock image may be turned away";
         let fix = "add it to the pool's `secrets`, unless the image or `setup_commands` see to it";
         Finding::of(format!("secret {name}"), Err(problem.into()), fix).into_advice()

@@ -31,21 +31,17 @@ impl Invocation<'_> {
             });
             Tally::of(run_concurrently(writes.collect::<Vec<_>>()).await).result
         };
-        let (mut first, mut rest): (Vec<_>, Vec<_>) =
+        let (mut first, rest): (Vec<_>, Vec<_>) =
             plan.intents.keys().partition(|id| plan.ends.contains_key(id));
-        // The next plan has the intents that are still unwritten too, so it starts at the other end.
-        if rest.len() > INTENTS_AT_ONCE && plan.ledger.generation.is_multiple_of(2) {
-            rest.reverse();
-        }
         let mut batches = rest.chunks(INTENTS_AT_ONCE);
         first.extend(batches.next().into_iter().flatten());
         let mut written = write(&first).await;
         let ended = self.end_nodes(&nodes, plan).await;
         for batch in batches {
-            self.table().notify_agent(true, false).await;
             if self.is_superseded(plan).await {
                 break;
             }
+            self.table().notify_agent(true, false).await;
             written = written.and(write(batch).await);
         }
         written.and(ended)
@@ -85,7 +81,7 @@ impl Invocation<'_> {
     /// An operator can protect a stopped node at any time, even after the plan was made. So its
     /// termination is marked on the node first, and whichever of the two is written first wins.
     async fn claim_to_end(self, read: &Read<Node>, how: End) -> Result<bool, Unknown> {
-        let is_stopped = matches!(read.machine.state, State::Stopping | State::Stopped);
+        let is_stopped = read.machine.state.is_stopping_or_stopped();
         if how == End::Stop || !is_stopped || read.termination_ordered {
             return Ok(true);
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     config::Config,
-    model::{Applied, Event, Fleet, Heartbeat, Intent, Node, Request, State},
+    model::{Applied, Event, Fleet, Heartbeat, Intent, Node, Request},
     ports::Unknown,
     table::{Read, Table},
     units::NodeId,
@@ -108,7 +108,7 @@ pub async fn request(
 /// not alive.
 fn can_be_kept(node: &Node) -> bool {
     let evicted = matches!(node.intent, Intent::Evict(_));
-    let stopped = matches!(node.machine.state, State::Stopping | State::Stopped);
+    let stopped = node.machine.state.is_stopping_or_stopped();
     !evicted && !node.termination_ordered && (node.can_stay() || stopped)
 }
 

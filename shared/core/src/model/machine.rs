@@ -49,6 +49,11 @@ impl State {
     pub fn is_alive(self) -> bool {
         self <= Self::Running
     }
+
+    /// Whether the machine is off or being turned off, and could be started again.
+    pub(crate) fn is_stopping_or_stopped(self) -> bool {
+        matches!(self, Self::Stopping | Self::Stopped)
+    }
 }
 
 /// What the cloud says about one of our instances.

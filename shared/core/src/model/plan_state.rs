@@ -62,7 +62,10 @@ pub struct PlanState {
     /// The memory that hosts of each type really gave to jobs. It is less than the cloud
     /// advertises, so going by the advertised size would launch machines that a job doesn't fit on.
     pub usable_memory_mib: BTreeMap<PoolId, BTreeMap<InstanceType, Amount>>,
-    /// The revision of each pool that its usable memory was learnt under.
+    /// The disk that new hosts of each type really gave to jobs, where the scheduler counts it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub usable_disk_mib: BTreeMap<PoolId, BTreeMap<InstanceType, Amount>>,
+    /// The revision of each pool that its usable memory and disk were learnt under.
     pub memory_learnt_under: BTreeMap<PoolId, Digest>,
     /// The last `apply` that a plan has seen.
     pub last_apply: Option<Apply>,

@@ -28,7 +28,16 @@ pub struct Waiting {
 impl Waiting {
     /// What they are waiting for, as a phrase for operators.
     pub fn reason(&self) -> String {
-        self.shortfall.as_ref().map_or_else(|| self.why.to_string(), Shortfall::to_string)
+        match (&self.shortfall, &self.need, &self.why) {
+            (Some(shortfall), ..) => shortfall.to_string(),
+            // It names no queue or feature, so the scheduler's own rules have ruled every pool out.
+            (_, Need::Jobs { shape, .. }, Wait::NoPool)
+                if shape.queues.is_empty() && shape.features.is_empty() =>
+            {
+                "no pool's machines meet its requirements".to_owned()
+            }
+            (.., why) => why.to_string(),
+        }
     }
 }
 

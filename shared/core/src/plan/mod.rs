@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use self::input::{RightSizing, is_recent};
+pub use self::input::RightSizing;
 use self::{
     feedback::{BootRecords, Feedback},
     input::{Context, LaunchReview},
@@ -36,6 +36,7 @@ use self::{
     scale_in::Endings,
     scale_out::Surge,
 };
+pub use crate::deprecated::plan::*;
 pub use crate::table::snapshot::{FullNodes, Snapshot};
 use crate::{
     model::{End, Forecast, Intent, Launch, Need, Node, PlanState, Reason, Stall, Wait, Waiting},
@@ -136,7 +137,7 @@ fn size_to_demand<'a>(
     let warm = auto_idle::keep_warm(cx, jobs.packer.slots());
     let in_the_way = jobs.packer.in_the_way().iter().map(|&node| (node, Reason::MakingRoom));
     let intents = intents.releasing(in_the_way);
-    let layout = scale_out::fill_floors(cx, jobs.packer, &intents, surge);
+    let layout = scale_out::fill_floors(cx, &feedback.usable_sizes, jobs.packer, &intents, surge);
     let intents = scale_in::release_idle(cx, layout.claimed_nodes().chain(warm.nodes), intents);
     Sizing {
         intents: scale_in::cordon(cx, &layout, intents),
@@ -191,8 +192,9 @@ fn assemble(
         ends_paid_until: endings.ec2_rate.refilled_at,
         forecasts: sizing.forecasts,
         spending: feedback.spending,
-        usable_memory_mib: feedback.usable_memory,
-        memory_learnt_under: feedback.revisions,
+        usable_memory_mib: feedback.usable_sizes.memory,
+        usable_disk_mib: feedback.usable_sizes.disk,
+        memory_learnt_under: feedback.usable_sizes.revisions,
         last_apply: Some(cx.last_apply),
         fleet: cx.snapshot.fleet,
         silence: feedback.silence,

@@ -298,6 +298,13 @@ pub trait Scheduler: Send + Sync {
         false
     }
 
+    /// Whether a new machine that gets a dead one's address would be taken for the same host. It is
+    /// then not opened until that host has left. By default this is so unless hosts leave at once,
+    /// since Ray and ClearML know a host by its instance id.
+    fn names_hosts_by_address(&self) -> bool {
+        self.manner() != RemovalStyle::LeavesAtOnce
+    }
+
     /// Finds out where one job stands, and returns no parts if the scheduler doesn't know it. `id`
     /// is whatever a person typed, so it must never be taken for an option or a pattern.
     ///

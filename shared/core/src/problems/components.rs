@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use super::{Alarm, Facts, Problem};
 use crate::{
     model::{Fleet, Function},
-    plan::{Snapshot, is_recent},
+    plan::Snapshot,
     ports::{Kind, Unknown},
+    timing::is_recent,
     units::{Duration, relative},
 };
 
@@ -85,7 +86,7 @@ fn why_no_view(snapshot: &Snapshot, now: Timestamp) -> Option<Problem> {
     if is_recent(heartbeat.at, now) {
         let what = "the agent runs but has no fresh view of the scheduler, so nothing is launched \
                     or released";
-        let is_stale = !snapshot.viewed_at().is_some_and(|at| is_recent(at, now));
+        let is_stale = snapshot.freshly_viewed_at(now).is_none();
         is_stale.then(|| Problem { since: heartbeat.viewed_at, ..Problem::new(what, FIX_HEAD) })
     } else if silence.is_some_and(|silence| silence.wrong_clock) {
         let what = format!(

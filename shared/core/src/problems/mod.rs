@@ -18,11 +18,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::components::{dead_letters, with_agent, with_functions};
-use crate::{
-    model::PlanState,
-    plan::{Snapshot, is_recent},
-    units::Duration,
-};
+use crate::{model::PlanState, plan::Snapshot, units::Duration};
 
 /// Something that an operator should look at.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -86,7 +82,7 @@ impl Problem {
 pub fn find(snapshot: &Snapshot, now: Timestamp) -> Vec<Problem> {
     let nothing_planned = PlanState::default();
     let plan_state = snapshot.ledger.as_deref().unwrap_or(&nothing_planned);
-    let has_view = snapshot.viewed_at().is_some_and(|at| is_recent(at, now));
+    let has_view = snapshot.freshly_viewed_at(now).is_some();
     let facts = Facts { snapshot, plan_state, has_view, now };
     [
         with_functions(snapshot, now),

@@ -14,6 +14,7 @@ use crate::{
     },
     ports::{Key, Kind, Stored, Unknown},
     timing::LEASE,
+    timing::is_recent,
     units::{Amount, Dollars, PoolId},
 };
 
@@ -75,6 +76,11 @@ impl Snapshot {
     pub(crate) fn viewed_at(&self) -> Option<Timestamp> {
         let heartbeat = self.heartbeat.as_ref()?;
         heartbeat.viewed_at.filter(|_| heartbeat.watching_since == self.report.watching_since)
+    }
+
+    /// The same, if it is recent enough to act on.
+    pub(crate) fn freshly_viewed_at(&self, now: Timestamp) -> Option<Timestamp> {
+        self.viewed_at().filter(|at| is_recent(*at, now))
     }
 
     /// The snapshot as it would be just after `config` was applied, for a preview.

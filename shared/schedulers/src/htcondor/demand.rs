@@ -12,7 +12,7 @@ use headcount_core::{
 
 use super::{
     HtCondor, limits,
-    listing::Listing,
+    listing::{Listing, Schedd},
     queue::{Queue, Row, Status, Universe},
     shape::Need,
 };
@@ -41,7 +41,7 @@ impl<'a> Asked<'a> {
     }
 
     fn copies_in(self, queue: &Queue, row: &Row) -> Range<u32> {
-        if self.schedd.is_some_and(|name| name != queue.schedd) {
+        if self.job.is_none() || self.schedd.is_some_and(|name| name != queue.schedd.name) {
             return 0..0;
         }
         let procs = format!("{}-{}", row.procs.start, row.procs.end - 1);
@@ -52,7 +52,7 @@ impl<'a> Asked<'a> {
 /// The id of a row's first job. It names the schedd if the pool has several.
 pub(super) fn job_id(listing: &Listing, queue: &Queue, row: &Row) -> String {
     let id = format!("{}.{}", row.cluster, row.procs.start);
-    if listing.schedds.len() > 1 { format!("{}#{id}", queue.schedd) } else { id }
+    if listing.schedds.len() > 1 { format!("{}#{id}", queue.schedd.name) } else { id }
 }
 
 /// The rows that start together: one, or all those of a parallel job.
@@ -85,7 +85,8 @@ impl HtCondor {
             }
             let running =
                 queue.rows.iter().filter(|row| row.slots().next().is_some()).map(Row::count);
-            may_start.insert(&queue.schedd, queue.max_running.saturating_sub(running.sum()));
+            let Schedd { name, max_running, .. } = &queue.schedd;
+            may_start.insert(name, max_running.saturating_sub(running.sum()));
         }
         if waiting.is_empty() {
             return Ok(jobs);
@@ -93,25 +94,22 @@ impl HtCondor {
         waiting.sort_by_key(|(_, rows)| rows[0].ad.number::<i64>("qdate"));
         let ads: Vec<_> = waiting.iter().flat_map(|(_, rows)| *rows).map(|row| &row.ad).collect();
         let (needs, free) = tokio::join!(self.needs(&ads, listing), self.free_limits(listing));
-        let mut free = free.unwrap_or_else(|error| {
+        let free = free.unwrap_or_else(|error| {
             bad_rows::report(&mut view.problems, "the concurrency limits", error);
             Resources::default()
         });
+        jobs.set_licences(free, "a concurrency limit");
 
         let mut needs = needs?.into_iter();
         for (queue, rows) in waiting {
-            let (row, needs) = (&rows[0], needs.by_ref().take(rows.len()).collect::<Vec<_>>());
+            let (row, these) = (&rows[0], needs.by_ref().take(rows.len()).collect::<Vec<_>>());
             let asked = asked.copies_in(queue, row);
             let id = job_id(listing, queue, row);
-            if needs.iter().any(|it| matches!(it, Need::Unreadable)) {
-                jobs.skip(
-                    &format!("job {id}"),
-                    "its requirements can't be evaluated",
-                    row.count(),
-                    &asked,
-                );
+            let Some(needs) = these.into_iter().collect::<Option<Vec<_>>>() else {
+                let error = "its requirements can't be evaluated";
+                jobs.skip(&format!("job {id}"), error, row.count(), &asked);
                 continue;
-            }
+            };
             let has_no_pool = needs.iter().any(|it| matches!(it, Need::AnotherPool(_)));
             let shape = match shape_of(rows, needs, view) {
                 Ok(shape) => shape,
@@ -120,11 +118,9 @@ impl HtCondor {
                     continue;
                 }
             };
-            let (taken, may_start) =
-                (limits::taken_by(row), may_start.entry(&queue.schedd).or_default());
+            let may_start = may_start.entry(&queue.schedd.name).or_default();
             let limits = [
                 (row.factory.map_or(u32::MAX, |it| it.room), "its max_materialize"),
-                (free.holds(&taken), "a concurrency limit"),
                 (*may_start, "its schedd's MAX_JOBS_RUNNING"),
             ];
             let limits = limits.map(|(most, reason)| Limit { most, reason: reason.into() });
@@ -133,9 +129,7 @@ impl HtCondor {
                 time_limit: row.time_limit(),
                 ..Job::new(id, row.count(), shape)
             };
-            let counted = jobs.admit(job, limits, &Resources::default(), &asked);
-            free.take(&taken, counted);
-            *may_start -= counted;
+            *may_start -= jobs.admit(job, limits, &limits::taken_by(row), &asked);
             if has_no_pool && !asked.is_empty() {
                 let requirements = row.ad.written("requirements");
                 jobs.explain(&format!("a pool's `features` must make this true: {requirements}"));
@@ -182,9 +176,7 @@ fn shape_of(rows: &[Row], needs: Vec<Need>, view: &mut View) -> Result<Shape, &'
                 return Err("requirements that only certain machines meet");
             }
             Need::Time => return Err("its deferral time"),
-            Need::Unknown | Need::Unreadable => {
-                return Err("it has yet to be matched against the pools");
-            }
+            Need::Unknown => return Err("it has yet to be matched against the pools"),
         };
         if row.universe() == Universe::Parallel {
             shape.ranks = row.ad.number("minhosts").unwrap_or(1).max(1);

@@ -44,6 +44,7 @@ pub(super) struct Listing {
 }
 
 /// What the collector says of a schedd.
+#[derive(Clone)]
 pub(super) struct Schedd {
     pub(super) name: String,
     pub(super) address: String,
@@ -83,9 +84,9 @@ impl HtCondor {
                 return Ok(listing);
             }
             // Those that were needed earlier are kept if there is room, since such jobs come again.
-            let names = needed.into_iter().chain(fetched.iter().cloned());
-            let names: Names =
-                names.filter(|it| it.len() <= MAX_NAME_BYTES).take(MAX_REFERENCED).collect();
+            let names = needed.iter().chain(fetched.difference(&needed));
+            let names = names.filter(|it| it.len() <= MAX_NAME_BYTES).take(MAX_REFERENCED);
+            let names: Names = names.cloned().collect();
             let is_all_that_fits = names == fetched;
             *lock(&self.referenced) = names;
             if is_all_that_fits || round == MAX_ROUNDS {

@@ -64,7 +64,8 @@ pub(super) struct Offered<'a> {
     pub(super) pool: &'a PoolShapes,
     pub(super) instance_type: &'a InstanceType,
     pub(super) capacity_type: CapacityType,
-    pub(super) size: Resources,
+    /// As the planner knows it. With `scratch`, only the ad has the size of its disk.
+    pub(super) size: &'a Resources,
     pub(super) ad: Ad,
 }
 
@@ -107,19 +108,19 @@ pub(super) fn offered<'a>(
     for pool in pools {
         let capacity_types: BTreeSet<_> = pool.offers.iter().map(|it| it.capacity_type).collect();
         for (instance_type, size) in &pool.type_sizes {
-            let size = with_real_disk(pool, instance_type, size);
+            let real = with_real_disk(pool, instance_type, size);
             for &capacity_type in &capacity_types {
                 let mut ad = common.clone();
                 ad.set("Arch", if is_arm(instance_type.as_str()) { "aarch64" } else { "X86_64" });
-                describe_gpus(&mut ad, &size);
+                describe_gpus(&mut ad, size);
                 let features = [instance_type.to_string(), capacity_type.to_string()];
                 let features: Vec<_> =
                     features.into_iter().filter(|it| pool.machine_features.contains(it)).collect();
                 for (name, value) in attributes(&pool.id, &pool.features, &features) {
                     ad.set(name, value);
                 }
-                let ad = emptied(ad, &size, &listing.resources);
-                all.push(Offered { pool, instance_type, capacity_type, size: size.clone(), ad });
+                let ad = emptied(ad, &real, &listing.resources);
+                all.push(Offered { pool, instance_type, capacity_type, size, ad });
             }
         }
     }

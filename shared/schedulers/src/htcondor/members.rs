@@ -6,9 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use headcount_core::{
     model::{Host, HostState},
     ports::{Failures, Member, Unknown, Verb, VerbError, View},
-    units::{Duration, NodeId, Resources},
+    units::{NodeId, Resources},
 };
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
@@ -19,19 +18,11 @@ use super::{
 };
 use crate::support::{for_each, lock};
 
-/// How long a dead machine's host stays listed while a schedd has jobs there. Until it has gone, no new
-/// node can have its address.
-const EVICTION_TIME: Duration = Duration::minutes(1);
-
 /// What came of asking a node to prove that it can go.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Proof {
-    /// It is closed and runs nothing.
+    /// It is closed and runs nothing, or its machine is dead.
     Given,
-    /// None is needed, since its machine has been dead since then.
-    Dead(Timestamp),
-    /// It is open or has a job.
-    Withheld,
     NoAnswer,
 }
 
@@ -42,12 +33,7 @@ impl HtCondor {
         members: &[Member],
     ) -> Result<Failures<VerbError>, Unknown> {
         if verb == Verb::Evict {
-            for member in members {
-                let mut proofs = lock(&self.proofs);
-                if !matches!(proofs.get(&member.id), Some(Proof::Dead(_))) {
-                    proofs.insert(member.id.clone(), Proof::Dead(Timestamp::now()));
-                }
-            }
+            lock(&self.proofs).extend(members.iter().map(|it| (it.id.clone(), Proof::Given)));
             // The ads go first, or the jobs could be matched to the same machine again.
             self.remove_ads(members).await.and(self.requeue_jobs(members).await)?;
             return Ok(Failures::new());
@@ -109,12 +95,11 @@ impl HtCondor {
         let was_never_open = !member.joined && slot.get(OPEN).is_none();
         let answer =
             Box::pin(ask).await.or_else(|error| if was_never_open { Ok(true) } else { Err(error) });
-        let proof = match answer {
-            Ok(true) => Proof::Given,
-            Ok(false) => Proof::Withheld,
-            Err(_) => Proof::NoAnswer,
+        match answer {
+            Ok(true) => lock(&self.proofs).insert(member.id.clone(), Proof::Given),
+            Ok(false) => lock(&self.proofs).remove(&member.id),
+            Err(_) => lock(&self.proofs).insert(member.id.clone(), Proof::NoAnswer),
         };
-        lock(&self.proofs).insert(member.id.clone(), proof);
         answer.map(drop)
     }
 
@@ -127,30 +112,17 @@ impl HtCondor {
         let mut proofs = lock(&self.proofs);
         proofs.retain(|id, _| ids.contains(id));
         for member in members.iter().filter(|it| it.is_leaving && it.joined) {
-            let proof = proofs.get(&member.id);
-            if !matches!(proof, Some(Proof::Given | Proof::Dead(_))) {
+            let proof = proofs.get(&member.id).copied();
+            if proof != Some(Proof::Given) {
                 let silent = Host::new(HostState::Closed, false, false, Resources::default());
                 let host = view.hosts.entry(member.id.clone()).or_insert(silent);
-                host.healthy &= host.busy || proof != Some(&Proof::NoAnswer);
-            }
-        }
-    }
-
-    /// Turns each dead machine whose jobs could not be requeued from a host into a problem.
-    pub(super) fn give_up_evictions(&self, view: &mut View) {
-        for (id, proof) in lock(&self.proofs).iter() {
-            let is_overdue =
-                matches!(proof, Proof::Dead(since) if *since + EVICTION_TIME < Timestamp::now());
-            if is_overdue && view.hosts.get(id).is_some_and(|host| host.busy && !host.healthy) {
-                view.hosts.remove(id);
-                view.problems
-                    .push(format!("{id} is dead, and its jobs wait for their leases to run out"));
+                host.healthy &= host.busy || proof != Some(Proof::NoAnswer);
             }
         }
     }
 
     fn is_gone(&self, member: &Member) -> bool {
-        matches!(lock(&self.proofs).get(&member.id), Some(Proof::Given | Proof::Dead(_)))
+        lock(&self.proofs).get(&member.id) == Some(&Proof::Given)
     }
 
     /// The partitionable slot of each of our nodes, with the address of its startd. That address is

@@ -63,7 +63,7 @@ pub(crate) struct HtCondor {
     /// The attributes that jobs and slots have been seen to refer to, which listings must have.
     referenced: Mutex<Names>,
     verdicts: Mutex<matching::Cache>,
-    /// For each member that has been asked since it was last opened or closed.
+    /// A member has none if it was open or busy when last asked, or has since been opened or closed.
     proofs: Mutex<BTreeMap<NodeId, members::Proof>>,
 }
 
@@ -101,7 +101,6 @@ impl Scheduler for HtCondor {
     async fn observe(&self, members: &[Member]) -> Result<View, Unknown> {
         let (mut view, jobs) = self.read(members, Asked::default()).await?;
         self.list_unproved(&mut view, members);
-        self.give_up_evictions(&mut view);
         Ok(jobs.into_view(view))
     }
 
@@ -119,6 +118,10 @@ impl Scheduler for HtCondor {
 
     async fn apply(&self, verb: Verb, members: &[Member]) -> Failures<VerbError> {
         self.apply_verb(verb, members).await.unwrap_or_else(|error| all_failed(members, Err(error)))
+    }
+
+    fn names_hosts_by_address(&self) -> bool {
+        false
     }
 
     fn note_balances(&self, balances: Balances) {

@@ -111,8 +111,7 @@ impl Row {
 
 /// A schedd's rows, in the order of their ids.
 pub(super) struct Queue {
-    pub(super) schedd: String,
-    pub(super) max_running: u32,
+    pub(super) schedd: Schedd,
     pub(super) rows: Vec<Row>,
 }
 
@@ -147,7 +146,7 @@ impl Queue {
             .filter_map(|ad| still_to_come(ad, last_rows.get(&ad.number("clusterid")?)?));
         rows.extend(to_come.collect::<Vec<_>>());
         rows.sort_by_key(|row| (row.cluster, row.procs.start));
-        Self { schedd: schedd.name.clone(), max_running: schedd.max_running, rows }
+        Self { schedd: schedd.clone(), rows }
     }
 
     /// The ads of the jobs that are to be matched.

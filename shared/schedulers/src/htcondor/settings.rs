@@ -24,7 +24,7 @@ struct Setting {
     is_needed: bool,
 }
 
-const OF_SCHEDD: [Setting; 3] = [
+const OF_SCHEDD: [Setting; 4] = [
     Setting {
         name: "STARTER_HANDLES_ALIVES",
         is_right: |value| value.eq_ignore_ascii_case("false"),
@@ -44,6 +44,13 @@ const OF_SCHEDD: [Setting; 3] = [
         is_right: is_prompt,
         line: "SCHEDD.STARTD_CONTACT_TIMEOUT = 10",
         harm: "the schedd stands still for most of a minute, for each slot that a parallel job loses",
+        is_needed: false,
+    },
+    Setting {
+        name: "SCHEDD_INTERVAL",
+        is_right: is_prompt,
+        line: "SCHEDD_INTERVAL = 20",
+        harm: "a parallel job can wait beside its new nodes for that many seconds",
         is_needed: false,
     },
 ];

@@ -34,17 +34,15 @@ pub(super) enum Need {
     Time,
     /// It has yet to be matched, or no pool's sizes are known.
     Unknown,
-    /// HTCondor could not evaluate it.
-    Unreadable,
 }
 
 impl HtCondor {
-    /// Returns what each of these jobs needs, in the same order.
+    /// Returns what each of these jobs needs, in the same order, or `None` if HTCondor can't evaluate it.
     pub(super) async fn needs(
         &self,
         jobs: &[&Ad],
         listing: &Listing,
-    ) -> Result<Vec<Need>, Unknown> {
+    ) -> Result<Vec<Option<Need>>, Unknown> {
         let pools = lock(&self.pools).clone();
         let offered = machine_ad::offered(&pools, listing, self.domain.as_deref());
         let machines: Vec<_> = listing.machines.iter().filter(|it| it.is_available()).collect();
@@ -73,21 +71,27 @@ impl HtCondor {
         pairs.extend(sides.iter().map(|job| (job, &slots[&job.references][offered.len()..])));
         self.evaluate(&pairs, &listing.resources).await?;
 
-        let (cache, free) =
-            (lock(&self.verdicts), machines.iter().map(|it| it.free()).collect::<Vec<_>>());
+        let cache = lock(&self.verdicts);
         let needs = sides.iter().map(|job| {
             let mut verdicts = slots[&job.references].iter().map(|slot| cache.get(job, slot));
             let on_offers =
                 offered.iter().zip(verdicts.by_ref()).map(|(it, verdict)| Some((it, verdict?)));
             let Some(on_offers) = on_offers.collect::<Option<Vec<_>>>() else {
-                return Need::Unknown;
+                return Some(Need::Unknown);
             };
-            let present = machines.iter().zip(&free).zip(verdicts);
-            let present = present.filter_map(|((machine, free), verdict)| {
+            if on_offers.iter().any(|(_, verdict)| !verdict.is_readable) {
+                return None;
+            }
+            let present = machines.iter().zip(verdicts);
+            let present = present.filter_map(|(machine, verdict)| {
                 let Verdict { matches, request, .. } = verdict?;
-                Some(Present { machine, matches: *matches, has_room: free.holds(request) > 0 })
+                Some(Present {
+                    machine,
+                    matches: *matches,
+                    has_room: machine.free.holds(request) > 0,
+                })
             });
-            need(&on_offers, &present.collect::<Vec<_>>())
+            Some(need(&on_offers, &present.collect::<Vec<_>>()))
         });
         let needs: Vec<_> = needs.collect();
         Ok(indexes.into_iter().map(|index| needs[index].clone()).collect())
@@ -103,9 +107,6 @@ struct Present<'a> {
 
 fn need(offers: &[(&Offered<'_>, &Verdict)], present: &[Present<'_>]) -> Need {
     let Some((_, first)) = offers.first() else { return Need::Unknown };
-    if offers.iter().any(|(_, verdict)| !verdict.is_readable) {
-        return Need::Unreadable;
-    }
     if first.is_deferred {
         return Need::Time;
     }
@@ -142,6 +143,7 @@ fn need(offers: &[(&Offered<'_>, &Verdict)], present: &[Present<'_>]) -> Need {
 fn is_belied(offer: &Offered<'_>, present: &[Present<'_>]) -> bool {
     let nodes =
         || present.iter().filter(|it| it.machine.node.is_some() && offer.describes(it.machine));
+    // The first test only saves time: most jobs are refused by no machine at all.
     present.iter().filter(|it| !it.matches).nth(REFUSALS_TO_DOUBT - 1).is_some()
         && nodes().filter(|it| it.has_room).count() >= REFUSALS_TO_DOUBT
         && nodes().all(|it| !it.matches)

@@ -77,17 +77,12 @@ pub(super) struct Machine {
     pub(super) size: Resources,
     /// What is held by each of its slots that has a job, by the slot's name.
     pub(super) in_use: BTreeMap<String, Resources>,
+    /// The room that no job is using. It includes the claims that hold no job, since a schedd gathers
+    /// those for a parallel job that still waits, and must not have them bought again.
+    pub(super) free: Resources,
 }
 
 impl Machine {
-    /// The room that no job is using. It includes the claims that hold no job, since a schedd gathers
-    /// those for a parallel job that still waits, and must not have them bought again.
-    pub(super) fn free(&self) -> Resources {
-        let mut free = self.size.clone();
-        self.in_use.values().for_each(|held| free.take(held, 1));
-        free
-    }
-
     /// Whether it takes jobs, or would if the agent opened it.
     pub(super) fn is_available(&self) -> bool {
         let is_away = self.ad.is("offline") || self.ad.text("state") == Some("Owner");
@@ -108,7 +103,10 @@ impl Machine {
             None if self.ad.is(OPEN) => HostState::Open,
             None => HostState::Closed,
         };
-        Host { hold, ..Host::new(state, !self.in_use.is_empty(), self.is_healthy(), self.free()) }
+        Host {
+            hold,
+            ..Host::new(state, !self.in_use.is_empty(), self.is_healthy(), self.free.clone())
+        }
     }
 }
 
@@ -146,7 +144,11 @@ pub(super) fn machines(slots: Vec<Ad>, names: &NodeNames, resources: &[String]) 
         // It names each free GPU by an attribute of its own, which would all have to be fetched.
         ad.remove("availablegpus");
         let (node, size) = (names.node_of(&name), amounts(&ad, "totalslot"));
-        Some(Machine { in_use: in_use.remove(&name).unwrap_or_default(), name, node, ad, size })
+        let (in_use, mut free) = (in_use.remove(&name).unwrap_or_default(), size.clone());
+        for held in in_use.values() {
+            free.take(held, 1);
+        }
+        Some(Machine { name, node, ad, size, in_use, free })
     });
     machines.collect()
 }
@@ -162,7 +164,7 @@ pub(super) fn view(listing: &Listing, members: &[Member]) -> View {
                 queues: vec![],
                 features: vec![],
                 busy: !machine.in_use.is_empty(),
-                free: machine.free(),
+                free: machine.free.clone(),
             }),
             None => {}
         }

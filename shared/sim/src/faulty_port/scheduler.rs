@@ -81,6 +81,10 @@ impl Scheduler for FaultyPort {
         self.world().head.dialect.manner()
     }
 
+    fn names_hosts_by_address(&self) -> bool {
+        matches!(self.world().head.dialect, Dialect::Slurm | Dialect::GridEngine)
+    }
+
     fn close_may_end_jobs(&self) -> bool {
         self.world().head.dialect == Dialect::Ray
     }

@@ -1,6 +1,9 @@
 //! Scenarios for a cluster so busy that the components have to hold themselves back.
 
-use headcount_core::{model::Report, ports::Clock};
+use headcount_core::{
+    model::{HostState, Membership, Report},
+    ports::Clock,
+};
 
 use super::*;
 
@@ -29,6 +32,28 @@ agent: {poll_interval: 2s}",
 
     scenario.submit(1, &job("1h").in_queue("other"));
     scenario.until("7s", |scenario| scenario.launched() == 201);
+}
+
+/// If the agent died then, the next would take the host's absence for a loss, and wait for ever.
+#[test]
+fn no_host_is_removed_while_the_stored_report_shows_it_open() {
+    let mut scenario =
+        cluster("cpu: {max_nodes: 100, idle_timeout: 1s}\nagent: {poll_interval: 2s}");
+    for node in 0..100 {
+        scenario.submit(1, &Work::cpus(4).lasting(Duration::seconds(300 + node * 7)));
+    }
+    scenario.wait("5m");
+    let mut leaving = 0;
+    while scenario.alive() > 0 {
+        scenario.wait("2s");
+        let snapshot = scenario.snapshot();
+        for node in snapshot.nodes.iter().filter(|it| it.membership == Membership::Leaving) {
+            let state = snapshot.report.host(node.id()).map(|host| host.state);
+            assert_ne!(state, Some(HostState::Open), "{}", node.id());
+            leaving += 1;
+        }
+    }
+    assert!(leaving >= 100);
 }
 
 #[test]

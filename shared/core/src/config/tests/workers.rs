@@ -1,4 +1,4 @@
-//! The keys that say how a node runs Ray's or ClearML's worker.
+//! The keys that say how a node runs its scheduler's daemon or worker.
 
 use super::{FILE, error_for, parse};
 use crate::{boot, model::Stock, units::Resources};
@@ -34,6 +34,14 @@ fn a_setting_under_which_no_node_would_work_is_refused() {
         let error = error_for(with(file, keys));
         assert!(error.contains(advice), "{keys}\n{error}");
     }
+}
+
+#[test]
+fn an_htcondor_pool_needs_its_token_unless_it_starts_its_own_daemon() {
+    let file = include_str!("../../../../../infra/examples/htcondor.yaml");
+    let file = file.replace("CONDOR_TOKEN", "OTHER");
+    assert!(error_for(&file).contains("can't join without the secret CONDOR_TOKEN"));
+    parse(&with(&file, "start_commands: [condor_master -f]"));
 }
 
 #[test]

@@ -6,29 +6,24 @@
 mod boots;
 mod cooldowns;
 mod faults;
-mod memory;
 mod scarcity;
 mod silence;
+mod sizes;
 mod spending;
 mod stalls;
 mod unreachable;
 mod unused;
 
-use std::collections::BTreeMap;
-
 pub(super) use self::{
     boots::{BootRecords, record_boots},
     cooldowns::unexplained_rejections,
-    memory::{UsableMemory, usable_size},
     scarcity::{MOST_TIMES_THE_PRICE, has_better_offer},
+    sizes::UsableSizes,
     stalls::{Room, StallTracker},
     unused::{FLOOR_SERVICE, record_unused},
 };
 use super::input::{Context, LaunchReview};
-use crate::{
-    model::{Cooldown, Scarcity, Silence, Spending},
-    units::{Digest, PoolId},
-};
+use crate::model::{Cooldown, Scarcity, Silence, Spending};
 
 /// The feedback that depends on no decision of this plan. Failed boots and stalled jobs do, so they
 /// are updated later, by [`record_boots`] and [`StallTracker`].
@@ -36,9 +31,7 @@ pub(super) struct Feedback {
     /// Set while the agent's heartbeat is missing or can't be believed.
     pub(super) silence: Option<Silence>,
     pub(super) spending: Spending,
-    pub(super) usable_memory: UsableMemory,
-    /// The revision of each pool that its usable memory holds for.
-    pub(super) revisions: BTreeMap<PoolId, Digest>,
+    pub(super) usable_sizes: UsableSizes,
     /// The pools whose last nodes went unused. [`record_unused`] adds those of this plan.
     pub(super) unused: BootRecords,
     /// The pools whose last nodes soon got a fault.
@@ -53,13 +46,11 @@ pub(super) struct Feedback {
 
 /// Brings each part of the [`Feedback`] up to date, from the last plan's state and this snapshot.
 pub(super) fn update(cx: &Context<'_>, launches: &LaunchReview<'_>) -> Feedback {
-    let revisions = memory::revisions(cx);
     let cooldowns = cooldowns::update(cx, launches);
     Feedback {
         silence: silence::update(cx),
         spending: spending::update(cx),
-        usable_memory: memory::update(cx, &revisions),
-        revisions,
+        usable_sizes: sizes::update(cx),
         unused: unused::update(cx),
         faults: faults::update(cx),
         scarcities: scarcity::update(cx, &cooldowns),

@@ -4,10 +4,7 @@
 //! it were timed from the last heartbeat, a head whose clock is hours slow would lose all its jobs
 //! at once.
 
-use crate::{
-    model::Silence,
-    plan::input::{Context, is_recent},
-};
+use crate::{model::Silence, plan::input::Context, timing::is_recent};
 
 /// Returns `None` while the heartbeat is recent.
 pub(super) fn update(cx: &Context<'_>) -> Option<Silence> {

@@ -8,7 +8,7 @@ use std::{cell::Cell, collections::BTreeMap};
 
 use jiff::Timestamp;
 
-use super::{freshness::is_recent, node_view::NodeView, pool_view::PoolView};
+use super::{node_view::NodeView, pool_view::PoolView};
 use crate::{
     config::{BOOT_MINUTES, Config},
     model::{Apply, Fleet, Node, PlanState, Reason, Report, Wait},
@@ -64,7 +64,7 @@ impl<'a> Context<'a> {
             before,
             nodes: node_views(snapshot, &pools),
             pools,
-            viewed_at: snapshot.viewed_at().filter(|at| is_recent(*at, now)),
+            viewed_at: snapshot.freshly_viewed_at(now),
             last_apply: last_apply.unwrap_or(Apply { applied_at, seen_at: now }),
             generation: before.generation.max(newest_intent.unwrap_or(0)).saturating_add(1),
             now,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::{
-    model::{End, Ending, PlanState, State},
+    model::{End, Ending, PlanState},
     table::snapshot::Snapshot,
 };
 
@@ -20,7 +20,7 @@ pub(in crate::plan) fn last_plan(snapshot: &Snapshot, now: Timestamp) -> PlanSta
         // No stop is ordered once the table shows its effect.
         let ordered_at = node.state_since.min(now);
         let ending = Ending { how: End::Stop, boot: node.machine.boot, ordered_at, repeats: 0 };
-        let is_stopped = matches!(node.machine.state, State::Stopping | State::Stopped);
+        let is_stopped = node.machine.state.is_stopping_or_stopped();
         is_stopped.then(|| (node.id().clone(), ending))
     });
     PlanState {

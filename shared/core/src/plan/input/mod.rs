@@ -4,17 +4,16 @@
 //! [`LaunchReview`].
 
 mod context;
-mod freshness;
 mod last_plan;
 mod launches;
 mod node_view;
 mod pool_view;
 mod right_sizing;
 
+pub use self::right_sizing::RightSizing;
 pub(super) use self::{
     context::Context,
     last_plan::last_plan,
     launches::{LaunchReview, review_launches},
     node_view::NodeView,
 };
-pub use self::{freshness::is_recent, right_sizing::RightSizing};

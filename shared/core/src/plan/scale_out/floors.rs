@@ -15,7 +15,7 @@ use crate::{
     config::CapacityType,
     model::{Need, Shape},
     plan::{
-        feedback::usable_size,
+        feedback::UsableSizes,
         input::{Context, NodeView},
         intents::Intents,
     },
@@ -29,12 +29,13 @@ pub(in crate::plan) type Surge<'a> = BTreeMap<&'a PoolId, u32>;
 /// Takes the packer with the jobs on it, and returns the finished layout.
 pub(in crate::plan) fn fill_floors<'a>(
     cx: &Context<'_>,
+    sizes: &UsableSizes,
     mut packer: Packer<'a>,
     intents: &Intents,
     surge: &Surge<'_>,
 ) -> Layout<'a> {
     for node in cx.nodes.iter().filter(|node| node.is_protected() || !intents.keeps(node)) {
-        if let Some(work) = work_to_replace(cx, node) {
+        if let Some(work) = work_to_replace(cx, sizes, node) {
             let pool = node.pool;
             claim_idle(&mut packer, pool, work, 1, &Need::Replacement { pool: pool.clone() });
         }
@@ -126,15 +127,18 @@ fn idle_request<'a: 'r, 'r>(
 ///
 /// One is due from a `boot_timeout` before the machine goes, so that it is ready when the jobs are
 /// queued again. If the machine is still there a `boot_timeout` after, the warning came to nothing.
-fn work_to_replace(cx: &Context<'_>, node: &NodeView<'_>) -> Option<Resources> {
+fn work_to_replace(
+    cx: &Context<'_>,
+    sizes: &UsableSizes,
+    node: &NodeView<'_>,
+) -> Option<Resources> {
     let notice = node.notice.filter(|_| node.can_stay())?;
     let lead = node.settings?.boot_timeout;
     let host = node.host().filter(|host| host.busy)?;
     let is_due = cx.has_passed(notice.due - lead) && !cx.has_passed(notice.due + lead);
     is_due.then(|| {
         let (pool, offer) = (node.pool, &node.machine.offer);
-        let learnt = &cx.before.usable_memory_mib;
-        let mut used = usable_size(cx, learnt, pool, &offer.instance_type, &node.size);
+        let mut used = sizes.of(cx, pool, &offer.instance_type, &node.size);
         used.take(&host.free, 1);
         used
     })

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     model::{Host, HostState, Intent, Membership, Reason, Source},
     plan::{
-        feedback::{Feedback, usable_size},
+        feedback::Feedback,
         input::{Context, LaunchReview, NodeView},
         intents::Intents,
     },
@@ -44,10 +44,10 @@ pub(in crate::plan) fn gather_supply<'a>(
     intents: &Intents,
     stopped: &[&'a NodeView<'a>],
 ) -> Supply<'a> {
-    let learnt = &feedback.usable_memory;
+    let sizes = &feedback.usable_sizes;
     let idle_slot = |tier, origin, node: &'a NodeView<'a>| {
         let (pool, offer) = (node.pool, &node.machine.offer);
-        let size = usable_size(cx, learnt, pool, &offer.instance_type, node.advertised);
+        let size = sizes.of(cx, pool, &offer.instance_type, node.advertised);
         Slot::idle(tier, origin, pool, size)
     };
 
@@ -67,7 +67,7 @@ pub(in crate::plan) fn gather_supply<'a>(
         if let Source::New { offers, .. } = &launch.source
             && let Some(offer) = offers.first()
         {
-            let size = usable_size(cx, learnt, &launch.pool, &offer.instance_type, &launch.each);
+            let size = sizes.of(cx, &launch.pool, &offer.instance_type, &launch.each);
             let slot = Slot::idle(Tier::OnItsWay, origin, &launch.pool, size);
             let slot = Slot { launched_from: Some(offers[..].into()), ..slot };
             slots.extend((0..pending.expected).map(|_| slot.clone()));

@@ -4,9 +4,8 @@
 
 use headcount_core::{
     model::{Fleet, Intent, Membership, Reason, State},
-    plan::is_recent,
     ports::{Kind, Member, Record, Verb},
-    timing::{LEASE, STALE},
+    timing::{LEASE, STALE, is_recent},
     units::{Duration, NodeId},
 };
 

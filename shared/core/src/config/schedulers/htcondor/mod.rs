@@ -75,6 +75,11 @@ impl SchedulerBlock for HtCondor {
     }
 
     fn check_pool(&self, pool: &Pool, block: &mut Checker<'_>) {
+        let (cause, fix) = (
+            "a node can't join without the secret CONDOR_TOKEN",
+            "add it to the pool's `secrets`; docs/htcondor.md says how to make it",
+        );
+        block.require(!pool.lacks_variable("CONDOR_TOKEN"), &["secrets"], cause, fix);
         let fix = "choose another name, of letters, digits and underscores";
         let cause = |name: &str| format!("a node's ad can't be given an attribute `{name}`");
         for (index, feature) in pool.features.iter().enumerate() {

@@ -6,11 +6,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use crate::{
     config::{CapacityType, Pool},
     model::{Listing, Reservation, Stock},
-    plan::{
-        feedback::{Feedback, usable_size},
-        input::Context,
-        scale_out::request::Request,
-    },
+    plan::{feedback::Feedback, input::Context, scale_out::request::Request},
     units::{Dollars, PoolId, Resources},
 };
 
@@ -47,9 +43,8 @@ impl<'a> Choice<'a> {
                     rank: (Reverse(view.settings.priority), preference),
                     reservation: view.reservation(&first.offer),
                     advertised: &first.size,
-                    usable: usable_size(
+                    usable: feedback.usable_sizes.of(
                         cx,
-                        &feedback.usable_memory,
                         pool,
                         &first.offer.instance_type,
                         &first.size,
