@@ -16,6 +16,10 @@ use tempfile::TempDir;
 
 use crate::{CLUSTER, Head, Kind, LocalCloud, Principal, event, output, process::Daemon, wait_for};
 
+/// How long [`Cluster::until`] waits. It must stay under `CLOUD_LAG`, or a test could pass by merely
+/// sitting that out.
+const PATIENCE_SECONDS: u64 = 240;
+
 /// A running cluster in a temporary folder. Dropping it ends all of it and deletes the folder.
 pub struct Cluster {
     agent: Option<Daemon>,
@@ -196,12 +200,14 @@ impl Cluster {
 
     /// Waits until exactly this many nodes are open to jobs.
     pub async fn until_ready(&self, count: usize) -> Result<()> {
-        self.until(&format!("{count} ready nodes"), async || {
-            let nodes = self.json("nodes").await.unwrap_or_default();
-            let nodes = nodes.as_array().into_iter().flatten();
-            nodes.filter(|node| node["status"] == "ready").count() == count
-        })
-        .await
+        let are_ready = async || self.with_status("ready").await == count;
+        self.until(&format!("{count} ready nodes"), are_ready).await
+    }
+
+    /// Returns how many nodes `headcount nodes` shows with this status.
+    pub async fn with_status(&self, status: &str) -> usize {
+        let nodes = self.json("nodes").await.unwrap_or_default();
+        nodes.as_array().into_iter().flatten().filter(|node| node["status"] == status).count()
     }
 
     /// Returns how many EC2 instances are neither terminated nor being terminated.
@@ -220,7 +226,9 @@ impl Cluster {
     /// status and history, and the boot logs of a few machines, since the folder won't outlive the
     /// test.
     pub async fn until(&self, what: &str, mut holds: impl AsyncFnMut() -> bool) -> Result<()> {
-        let Err(error) = wait_for(what, 240, async || holds().await.then_some(())).await else {
+        let Err(error) =
+            wait_for(what, PATIENCE_SECONDS, async || holds().await.then_some(())).await
+        else {
             return Ok(());
         };
         let mut evidence = vec![self.agent_log()];

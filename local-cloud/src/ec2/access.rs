@@ -88,11 +88,7 @@ pub(super) fn needed(state: &State, action: &str, query: &Query) -> Vec<Access> 
             }]
         }
         _ => {
-            let ids = query
-                .list("InstanceId")
-                .into_iter()
-                .chain(query.get("InstanceId"))
-                .chain(query.list("ResourceId"));
+            let ids = query.list("InstanceId").into_iter().chain(query.get("InstanceId"));
             let tags = |id: &str| state.region.instances.get(&id.into()).map(|it| it.tags.clone());
             ids.map(|id| {
                 Access::to(action, &format!("instance/{id}"), &tags(id).unwrap_or_default())

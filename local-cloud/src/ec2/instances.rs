@@ -1,4 +1,4 @@
-//! The actions on instances that exist: listing, starting, stopping, terminating and tagging them.
+//! The actions on instances that exist: listing, starting, stopping and terminating them.
 
 use headcount_core::{
     config::CapacityType,
@@ -142,28 +142,4 @@ pub(super) fn change(state: &mut State, query: &Query, how: Option<End>) -> Resu
             .child("currentState", &state_xml(after))
     });
     Ok(xml().list("instancesSet", changes))
-}
-
-fn named<'a>(state: &'a mut State, id: &str) -> Result<&'a mut Instance, Refused> {
-    state.region.instances.get_mut(&id.into()).ok_or_else(|| not_found(id))
-}
-
-/// Answers `ModifyInstanceAttribute`, but only for termination protection, which a request can
-/// spell in two ways.
-pub(super) fn modify(state: &mut State, query: &Query) -> Result<Xml, Refused> {
-    let by_name =
-        query.get("Value").filter(|_| query.get("Attribute") == Some("disableApiTermination"));
-    let value = query.get("DisableApiTermination.Value").or(by_name);
-    let value =
-        value.ok_or_else(|| invalid("the local cloud can only modify disableApiTermination"))?;
-    named(state, query.required("InstanceId")?)?.protected = value.eq_ignore_ascii_case("true");
-    Ok(xml().text("return", true))
-}
-
-/// Answers `CreateTags`, for instances only.
-pub(super) fn create_tags(state: &mut State, query: &Query) -> Result<Xml, Refused> {
-    for id in query.list("ResourceId") {
-        named(state, id)?.tags.extend(query.tags());
-    }
-    Ok(xml().text("return", true))
 }

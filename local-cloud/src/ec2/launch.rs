@@ -194,8 +194,7 @@ pub(super) fn run_instances(state: &mut State, query: &Query) -> Result<Xml, Ref
     }
     let mut listed = vec![];
     for (_, id) in &reply.launched {
-        if let Some(instance) = state.region.instances.get_mut(id) {
-            instance.protected = query.get("DisableApiTermination") == Some("true");
+        if let Some(instance) = state.region.instances.get(id) {
             listed.push(instance_xml(instance, instance.phase()));
         }
     }

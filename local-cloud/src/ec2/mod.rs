@@ -180,8 +180,6 @@ fn dispatch(state: &mut State, action: &str, query: &Query) -> Result<Xml, Refus
         "TerminateInstances" => {
             |state: &mut State, query: &Query| instances::change(state, query, Some(End::Terminate))
         }
-        "ModifyInstanceAttribute" => instances::modify,
-        "CreateTags" => instances::create_tags,
         "GetConsoleOutput" => console::output,
         "CreateLaunchTemplate" => templates::create,
         "DescribeLaunchTemplates" => templates::describe,

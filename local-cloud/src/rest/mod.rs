@@ -107,8 +107,8 @@ impl Endpoint {
     }
 }
 
-/// Answers any request: a sign-in, `/_faults`, `/_reservations`, a blob, or a call of the vendor's
-/// API, which it records.
+/// Answers any request: a sign-in, `/_reservations`, a blob, or a call of the vendor's API, which it
+/// records.
 async fn serve(
     Shared(endpoint): Shared<Endpoint>,
     method: Method,
@@ -121,12 +121,6 @@ async fn serve(
     let state = &mut *endpoint.state();
     if let Some(response) = sign_in(state, uri.path(), &form(&body)) {
         return response;
-    }
-    if uri.path() == "/_faults" {
-        let faults = serde_json::from_slice(&body).map(|faults| state.region.faults = faults);
-        return faults
-            .map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))
-            .into_response();
     }
     if uri.path() == "/_reservations" && method == Method::PUT {
         let result = state.set_reservations(&body);

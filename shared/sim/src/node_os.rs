@@ -5,7 +5,7 @@
 
 use headcount_core::{
     model::Boot,
-    units::{PoolId, Resources},
+    units::{Amount, PoolId, Resources},
 };
 use jiff::Timestamp;
 
@@ -58,4 +58,9 @@ impl NodeOs {
     pub(crate) fn is_responsive(&self, now: Timestamp) -> bool {
         self.stage == BootStage::Up && self.hung_until <= now
     }
+}
+
+/// What a host has of its type's memory, since the kernel keeps some for itself.
+pub(crate) fn usable_memory(advertised: Amount) -> Amount {
+    Amount::whole(advertised.floor() * 95 / 100)
 }

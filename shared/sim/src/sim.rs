@@ -163,7 +163,7 @@ impl Sim {
 
     /// Replaces the cluster file, as `headcount apply` does.
     pub fn apply(&mut self, config: Config) {
-        self.world().note_apply(config.clone());
+        self.world().apply_config(config.clone());
         let port = self.link();
         let applied = self.finish(async {
             operator::apply(Table(&port), config, Table(&port).only().await?.as_ref(), port.now())

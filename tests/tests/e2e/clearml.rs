@@ -6,7 +6,7 @@ use headcount_core::model::State;
 use headcount_local_cloud::{ClearMlServer, Cluster, Job, Kind, Rig, wait_for};
 use serde_json::{Value, json};
 
-use crate::{demand::join_node, on};
+use crate::{on, support::join_node};
 
 /// Asserts that our reply has the form of the recorded one. A field that both have must be of the
 /// same type, and a recorded field that our adapter reads must be in ours.

@@ -9,7 +9,7 @@ use headcount_core::{
 use headcount_local_cloud::{ClearMlServer, Cluster, Job, Kind, Rig};
 use serde_json::{Value, json};
 
-use crate::{demand::demand, on};
+use crate::{on, support::demand};
 
 /// It leaves its worker's process group, as the processes of `torchrun` do.
 const LONG_JOB: &str = "setsid -w sh -c 'echo $$ >>started; until [ -e go ]; do sleep 0.2; done'";

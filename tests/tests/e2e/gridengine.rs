@@ -9,8 +9,8 @@ use headcount_core::{
 use headcount_local_cloud::{Cluster, Job, Kind, Rig, wait_for};
 
 use crate::{
-    demand::{check, demand, join_node},
     on,
+    support::{check, demand, join_node},
 };
 
 const POOLS: &str = "cpu: {max_nodes: 4, features: [fast]}

@@ -9,8 +9,8 @@ use headcount_core::{
 use headcount_local_cloud::{Cluster, Kind, Rig, wait_for};
 
 use crate::{
-    demand::{check, demand, join_node},
     on,
+    support::{check, demand, join_node},
 };
 
 const POOLS: &str = "cpu: {max_nodes: 4, features: [Site=aws, Log], resources: {fpga: 2}, aws: {root_volume: {size_gib: 50}}}

@@ -41,6 +41,7 @@ mod slurm_health;
 mod slurm_use;
 mod stack;
 mod stock_images;
+mod support;
 mod template;
 mod transcript;
 mod why;

@@ -52,15 +52,11 @@ async fn fifty_slow_deletes_go_out_at_once_and_block_nothing(kind: Kind) -> Resu
     };
     let cluster = Cluster::start(kind, &pool(50)).await?;
     let azure = &cluster.cloud.azure;
-    let with_status = async |status: &str| {
-        let nodes = cluster.json("nodes").await.unwrap_or_default();
-        nodes.as_array().into_iter().flatten().filter(|node| node["status"] == status).count()
-    };
-    cluster.until("fifty nodes", async || with_status("ready").await == 50).await?;
+    cluster.until("fifty nodes", async || cluster.with_status("ready").await == 50).await?;
 
     azure.state().region.faults.terminate_seconds = 600.0;
     cluster.apply(&pool(0)).await?;
-    cluster.until("the deletes", async || with_status("terminating").await == 50).await?;
+    cluster.until("the deletes", async || cluster.with_status("terminating").await == 50).await?;
     azure.state().region.faults.terminate_seconds = 1.0;
     cluster.head.submit(Job::new("echo >>finished")).await?;
     cluster.until_lines("finished", 1).await?;
@@ -71,7 +67,7 @@ async fn fifty_slow_deletes_go_out_at_once_and_block_nothing(kind: Kind) -> Resu
     tokio::time::sleep(CLOUD_LAG.into()).await;
     cluster.invoke("reconcile").await?;
     cluster.invoke("scale").await?;
-    assert_eq!(with_status("terminating").await, 50);
+    assert_eq!(cluster.with_status("terminating").await, 50);
     assert_eq!(azure.state().exchanges.iter().filter(|call| call.method == "DELETE").count(), 51);
 
     azure.state().region.advance(jiff::Timestamp::now() + jiff::SignedDuration::from_mins(10));

@@ -6,7 +6,7 @@ use headcount_local_cloud::{Kind, Rig};
 use headcount_sim::contract::{apply_verb, patiently};
 use headcount_store::SystemClock;
 
-use crate::{demand::join_node, on};
+use crate::{on, support::join_node};
 
 on!(calls_for_different_hosts_undo_none_of_each_other: slurm = Slurm, old_slurm = OldSlurm, grid_engine = GridEngine, command = Command);
 /// Grid Engine keeps the closes of all hosts in one object, which a reopening reads and writes

@@ -9,9 +9,11 @@ use async_trait::async_trait;
 use headcount_core::{
     agent::Agent,
     config::Config,
+    cost::Balances,
     model::{Heartbeat, State},
     ports::{
-        Failures, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError, View,
+        Failures, FleetNews, Member, PoolShapes, RemovalStyle, Scheduler, Unknown, Verb, VerbError,
+        View,
     },
     table::Table,
 };
@@ -98,6 +100,15 @@ impl Scheduler for Freezer {
 
     fn close_may_end_jobs(&self) -> bool {
         self.real.close_may_end_jobs()
+    }
+
+    async fn tend(&self, news: &FleetNews) -> Result<(), Unknown> {
+        self.thawed().await;
+        self.real.tend(news).await
+    }
+
+    fn note_balances(&self, balances: Balances) {
+        self.real.note_balances(balances);
     }
 
     fn note_pools(&self, pools: &[PoolShapes]) {

@@ -6,8 +6,8 @@ use headcount_core::ports::{Verb, VerbError};
 use headcount_local_cloud::{Cluster, Head, Job, Kind, Rig, wait_for};
 
 use crate::{
-    demand::{check, join_node},
     on,
+    support::{check, join_node},
 };
 
 const POOLS: &str = "cpu: {max_nodes: 4, features: [disk=ssd], resources: {licence: 2}}

@@ -12,9 +12,9 @@ use headcount_local_cloud::{Cluster, Job, Kind, Rig, checkout, output, tools, wa
 use serde_json::json;
 
 use crate::{
-    demand::join_node,
     on,
     ray::{KEEP, start_driver},
+    support::join_node,
 };
 
 /// Has the driver evaluate a Python expression, and returns its value as Python prints it.

@@ -35,11 +35,7 @@ on!(a_stopped_head_finds_its_hosts_with_every_event_lost: slurm = Slurm, grid_en
 /// Once it is back, the scheduler must have exactly the two live machines as hosts.
 async fn a_stopped_head_finds_its_hosts_with_every_event_lost(kind: Kind) -> Result<()> {
     let mut cluster = Cluster::start(kind, "cpu: {max_nodes: 4, min_nodes: 2}").await?;
-    let ready = async |cluster: &Cluster| {
-        let nodes = cluster.json("nodes").await.unwrap_or_default();
-        nodes.as_array().into_iter().flatten().filter(|node| node["status"] == "ready").count()
-    };
-    cluster.until("two nodes", async || ready(&cluster).await == 2).await?;
+    cluster.until("two nodes", async || cluster.with_status("ready").await == 2).await?;
     let (old, old_names) = (cluster.in_state(State::Running), cluster.head.hosts().await?);
     assert_eq!((old.len(), old_names.len()), (2, 2));
 
@@ -60,7 +56,7 @@ async fn a_stopped_head_finds_its_hosts_with_every_event_lost(kind: Kind) -> Res
         let hosts = cluster.head.hosts().await.unwrap_or_default();
         hosts.len() == 2
             && hosts.iter().all(|name| !old_names.contains(name))
-            && ready(&cluster).await == 2
+            && cluster.with_status("ready").await == 2
     };
     cluster.until("the hosts to be the live instances", are_new).await?;
     // HTCondor runs the script on every node.

@@ -5,7 +5,7 @@ use anyhow::Result;
 use headcount_core::{model::State, ports::Verb};
 use headcount_local_cloud::{Cluster, Job, Kind, Rig, wait_for};
 
-use crate::{demand::join_node, on};
+use crate::{on, support::join_node};
 
 on!(a_suspended_job_keeps_its_node: slurm = Slurm, old_slurm = OldSlurm);
 /// 22.05 shows such a node as idle, and crashes if it is deleted.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use headcount_core::{model::JobState, units::join};
 use headcount_local_cloud::{Cluster, Kind, Rig, wait_for};
 
-use crate::{demand::join_node, on};
+use crate::{on, support::join_node};
 
 const POOLS: &str = "cpu: {max_nodes: 8}
                      gpu: {max_nodes: 4, aws: {instance_types: [g4dn.xlarge]}}";

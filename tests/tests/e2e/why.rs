@@ -1,6 +1,6 @@
 //! `headcount why`, asked through the real agent about jobs that run, wait or are held.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use headcount_core::{
     model::{Question, State},
     table::Table,
@@ -26,13 +26,7 @@ async fn why(cluster: &Cluster, id: &str) -> String {
 
 /// Asks until the answer has `text`, since the plan and Ray's records lag behind the jobs.
 async fn until_says(cluster: &Cluster, id: &str, text: &str) -> Result<()> {
-    let mut said = String::new();
-    let says = async || {
-        said = why(cluster, id).await;
-        said.contains(text)
-    };
-    let result = cluster.until(&format!("`why {id}` to say `{text}`"), says).await;
-    result.context(said)
+    cluster.until_says(&["why", "--", id], text).await.map(drop)
 }
 
 /// Starts a cluster whose only node is full with its first job. Returns the host's name too.

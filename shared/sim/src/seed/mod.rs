@@ -2,8 +2,9 @@
 //! the run breaks, if any.
 //!
 //! The seed picks a scheduler, a cluster file, jobs and faults. In the first phase the faults are
-//! on, and the checker makes sure that nothing bad happens. In the second they stop, and the
-//! cluster must finish every job and shrink to its floors. Some runs delete the stack instead.
+//! on, and the checker makes sure that nothing bad happens. A third of the seeds are calm instead, so
+//! that cost and progress can be judged. In the second phase the faults stop, and the cluster must
+//! finish every job and shrink to its floors. Some runs delete the stack instead.
 
 mod calm;
 mod choice;

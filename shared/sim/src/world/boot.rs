@@ -9,7 +9,7 @@ use headcount_core::{
 use jiff::Timestamp;
 
 use super::World;
-use crate::node_os::{BootOutcome, BootStage, NodeOs};
+use crate::node_os::{BootOutcome, BootStage, NodeOs, usable_memory};
 
 impl World {
     /// Updates the software on an instance that has just entered `state`.
@@ -51,8 +51,7 @@ impl World {
         let settings = self.config.pools.get(&pool);
         let mut size =
             instance.machine.size(settings.and_then(|pool| pool.aws.as_ref()?.threads_per_core));
-        // The kernel keeps some memory for itself, so a host has less than its type advertises.
-        size.memory_mib = Amount::whole(size.memory_mib.floor() * 95 / 100);
+        size.memory_mib = usable_memory(size.memory_mib);
         if self.loses_a_cpu {
             size.cpus = size.cpus.minus(Amount::whole(1));
         }

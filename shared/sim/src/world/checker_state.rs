@@ -54,8 +54,6 @@ pub(super) struct Calm {
     pub(super) first_in_line: Option<(u32, Timestamp)>,
     /// The pools that have had their `min_nodes` ready since their limits last changed.
     pub(super) at_floor: BTreeSet<PoolId>,
-    /// Since when `scale` has been switched off.
-    pub(super) scale_off_since: Option<Timestamp>,
     /// Since when something has been stuck while `status` showed no problem.
     pub(super) untold_since: Option<Timestamp>,
 }

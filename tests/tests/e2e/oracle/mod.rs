@@ -22,7 +22,7 @@ use headcount_core::{
 };
 use headcount_local_cloud::{Kind, Rig, checkout, wait_for};
 
-use crate::demand::demand;
+use crate::support::demand;
 
 /// Each pool has one instance type, so that `max_nodes` of it are the pool's fixed cluster.
 const POOLS: &str = "small: {max_nodes: 3, features: [fast], aws: {instance_types: [c5.large]}}

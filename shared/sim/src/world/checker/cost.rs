@@ -42,7 +42,6 @@ impl World {
             spare_launches: 0,
             first_in_line: None,
             at_floor: BTreeSet::new(),
-            scale_off_since: None,
             untold_since: None,
         });
     }

@@ -59,7 +59,7 @@ impl World {
     }
 
     /// Makes a newly applied cluster file the current one.
-    pub(crate) fn note_apply(&mut self, config: Config) {
+    pub(crate) fn apply_config(&mut self, config: Config) {
         self.log("operator: apply".to_owned());
         let old = std::mem::replace(&mut self.config, config);
         self.note_change(&old);

@@ -7,10 +7,12 @@ use headcount_core::{
     config::Pool,
     model::{Intent, Listing, Reason, Shape},
     timing::LONGEST_POLL,
-    units::{Amount, Dollars, Duration, PoolId, count},
+    units::{Dollars, Duration, PoolId, count},
 };
 
-use crate::{head::Dialect, region::catalogue, violation::Promise, world::World};
+use crate::{
+    head::Dialect, node_os::usable_memory, region::catalogue, violation::Promise, world::World,
+};
 
 /// How long the first job in line may wait. It may need a busy node to drain, and then a machine
 /// that proves too small, and then another. The jobs of a calm run for ten minutes at most.
@@ -20,7 +22,7 @@ const LONGEST_WAIT: Duration = Duration::minutes(50);
 fn listings(pool: &Pool) -> Vec<Listing> {
     let mut listings = catalogue::stock(pool).map(|it| it.listings).unwrap_or_default();
     for Listing { size, .. } in &mut listings {
-        size.memory_mib = Amount::whole(size.memory_mib.floor() * 95 / 100);
+        size.memory_mib = usable_memory(size.memory_mib);
         size.extend(pool.resources.iter());
     }
     listings

@@ -146,14 +146,14 @@ impl World {
             return;
         }
         // An order that was on its way may outlast an edit of the item that it was made from.
-        let is_lost = self.stored(Kind::Node, id.as_str()).is_some();
-        if self.node(id).map_or(!is_lost, |node| {
+        let has_item = self.stored(Kind::Node, id.as_str()).is_some();
+        if self.node(id).map_or(!has_item, |node| {
             node.intent == Intent::Keep && node.membership != Membership::Left
         }) && !self.checker.forgotten.contains(id)
         {
             self.record_violation(
                 Promise::EverythingHasAReason,
-                format!("{id} was ended, and its row doesn't say why"),
+                format!("{id} was ended, and its item doesn't say why"),
             );
         }
         let history = self.history(id);

@@ -1,4 +1,5 @@
-//! Checks promise 13: when something is stuck, `status` shows a problem.
+//! Checks that `status` shows a problem when something is stuck (promise 13), and that no pool keeps
+//! idle machines (2).
 //!
 //! What is stuck is judged from the world alone. The caller passes in what `status` makes of the
 //! table, since reading that takes a port.
@@ -23,9 +24,8 @@ const LONGEST_STEP: Duration = Duration::minutes(16);
 impl World {
     /// Checks what `status` shows now. It does nothing outside a calm.
     pub fn check_status(&mut self, problems: &[Problem]) {
-        let (now, is_off) = (self.now, self.scale_is_off);
-        let Some(calm) = &mut self.checker.calm else { return };
-        calm.scale_off_since = is_off.then(|| calm.scale_off_since.unwrap_or(now));
+        let now = self.now;
+        let Some(calm) = &self.checker.calm else { return };
         if !calm.is_faulty
             && let Some(what) = self.find_idle_pool()
         {
@@ -46,7 +46,7 @@ impl World {
 
     fn find_stuck(&self) -> Option<String> {
         let calm = self.checker.calm.as_ref()?;
-        if calm.scale_off_since.is_some() {
+        if self.scale_is_off {
             return Some("scale doesn't run".to_owned());
         }
         // The change counter is only a hint, and the next change replaces it.
