@@ -30,7 +30,7 @@ pools:
 {secrets}    aws:
       instance_types: [c5.xlarge, m5.xlarge]  # the cheapest that fits is taken
       subnets: [subnet-0a1]                   # put your own here, and in the next two
-      image: ami-0123456789abcdef0            # with the scheduler's daemon, curl and the AWS CLI
+      image: ami-0123456789abcdef0            # stock Ubuntu or Debian, as on the head
       security_groups: [sg-0a1b2c3d]
 "
     );
