@@ -293,11 +293,14 @@ async fn nodes_that_refuse_a_job_stop_more_from_being_bought(kind: Kind) -> Resu
     let rig =
         Rig::start_after(kind, pools, &format!("{SCRIPTS}; submit MY.Guest=true true.sh")).await?;
     let mut nodes = vec![];
-    for bought in ["1 cpu", ""] {
+    // One node is ruled out by itself. With two, so is their pool.
+    for (hosts, pools, bought) in [(1, 0, "1 cpu"), (0, 1, "")] {
         nodes.push(rig.launch_as_planned("cpu", false).await?);
-        let refusals = |view: &View| view.jobs[0].shape.placement.excluded_hosts.len();
-        let view =
-            until(&rig, &nodes, "a node's refusal", |view| refusals(view) == nodes.len()).await?;
+        let is_refused = |view: &View| {
+            let placement = &view.jobs[0].shape.placement;
+            (placement.excluded_hosts.len(), placement.excluded_pools.len()) == (hosts, pools)
+        };
+        let view = until(&rig, &nodes, "a node's refusal", is_refused).await?;
         assert_eq!(purchases(&rig, &view), bought);
     }
     Ok(())
@@ -311,7 +314,9 @@ async fn status_says_what_the_pools_lack_for_a_job(kind: Kind) -> Result<()> {
     let jobs = "submit request_disk=15T true.sh; submit requirements=HasNoSuchThing true.sh";
     cluster.head.run(&format!("{SCRIPTS}; {jobs}")).await?;
     cluster.until_says(&["status"], "no pool's machines meet its requirements").await?;
-    cluster.until_says(&["status"], "it needs disk_mib=15728640").await?;
+    cluster.until_says(&["why", "2.0"], "HasNoSuchThing").await?;
+    let status = cluster.until_says(&["status"], "it needs disk_mib=15728640").await?;
+    assert!(status.contains("give a pool a larger root disk"), "{status}");
     cluster.until_empty().await?;
     assert_eq!(cluster.launched(), 1);
     Ok(())

@@ -98,7 +98,8 @@ fn spent_budget<'a>(snapshot: &'a Snapshot, payer: &Payer) -> Option<&'a SpentBu
 }
 
 /// The sentences to add if the job has had room and not started: what the planner has tried, and
-/// the scheduler's own `words`. While there is no room, those would only say so again.
+/// the scheduler's own `words`. While there is no room, those would only say so again, unless it is
+/// the scheduler that has ruled out every pool.
 fn stall(snapshot: &Snapshot, shape: &Shape, words: Option<&str>) -> String {
     let mut stalls = snapshot.ledger.iter().flat_map(|plan_state| &plan_state.stalls);
     let stall = stalls.find(|it| it.shape == *shape);
@@ -112,8 +113,12 @@ fn stall(snapshot: &Snapshot, shape: &Shape, words: Option<&str>) -> String {
         }
         text += ", so that no longer counts for it.";
     }
-    let has_had_room = |it: &Waiting| matches!(it.why, Wait::Scheduler | Wait::SetAside { .. });
-    match words.filter(|_| ruled_out.is_some() || waits(snapshot, shape).any(has_had_room)) {
+    let is_its_doing = |it: &Waiting| match it.why {
+        Wait::Scheduler | Wait::SetAside { .. } => true,
+        Wait::NoPool => !shape.placement.excluded_pools.is_empty(),
+        _ => false,
+    };
+    match words.filter(|_| ruled_out.is_some() || waits(snapshot, shape).any(is_its_doing)) {
         Some(words) => format!("{text} The scheduler says: {}.", words.trim_end_matches('.')),
         None => text,
     }

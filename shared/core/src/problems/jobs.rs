@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Alarm, Facts, Problem};
 use crate::{
     model::{Cap, Demand, Fleet, Lack, Need, Report, Wait, Waiting},
-    units::{Duration, PoolId, count, join, plural, printable},
+    units::{DISK, Duration, PoolId, count, join, plural, printable},
 };
 
 /// How long the planner may take to notice a job.
@@ -80,6 +80,9 @@ fn with_demand(
             {
                 "raise the cap, or see `headcount nodes` for what takes it up"
             }
+            _ if waiting.shortfall.as_ref().is_some_and(|it| it.resource == DISK) => {
+                "give a pool a larger root disk or `scratch`, or ask for less"
+            }
             why => fix_for(why)?,
         };
         Some(Problem::new(waiting.to_string(), fix).raising(Alarm::DemandWaiting))
@@ -88,7 +91,7 @@ fn with_demand(
         let (why, fix) = if waits.is_empty() && has_lasted(NOTICING_TIME) {
             ("no plan has taken them up".to_owned(), "run `headcount doctor`")
         } else if has_lasted(LONGEST_WAIT) && !waits.iter().all(|it| awaits_block(&it.why)) {
-            let why = join(waits.iter().map(|waiting| &waiting.why), "; ");
+            let why = join(waits.iter().map(|waiting| waiting.reason()), "; ");
             (format!("none has started: {why}"), "remove that cause, or let them wait")
         } else {
             return None;

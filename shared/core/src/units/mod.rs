@@ -21,7 +21,7 @@ pub use ids::{
 pub(crate) use macros::{display_as_stored, schema_as, serde_as_text};
 pub use money::Dollars;
 pub use relative_time::{next_try, relative, utc};
-pub use resources::{Amount, Resources};
+pub use resources::{Amount, DISK, Resources};
 pub use text::{join, plural, printable, printable_lines};
 pub(crate) use typed::may_mark_thousands;
 

@@ -92,6 +92,9 @@ impl fmt::Display for Amount {
     }
 }
 
+/// The resource that stands for the disk that jobs work on, where a scheduler counts it.
+pub const DISK: &str = "disk_mib";
+
 /// Named amounts: what a machine has, or a job needs. Stored as a map with the zeros left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resources {

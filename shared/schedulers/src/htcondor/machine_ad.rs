@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use headcount_core::{
     config::{
         CapacityType,
-        htcondor::{DISK, attributes, free_root_disk_mib},
+        htcondor::{attributes, free_root_disk_mib},
     },
     ports::PoolShapes,
-    units::{Amount, InstanceType, Resources},
+    units::{Amount, DISK, InstanceType, Resources},
 };
 use serde_json::{Map, Value, json};
 

@@ -10,9 +10,8 @@ use std::{
 };
 
 use headcount_core::{
-    config::htcondor::DISK,
     ports::Unknown,
-    units::{Amount, Duration, Resources, join},
+    units::{Amount, DISK, Duration, Resources, join},
 };
 use jiff::Timestamp;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use headcount_core::{
     model::{Placement, PoolType, Shape},
     ports::Unknown,
-    units::{NodeId, Resources},
+    units::{NodeId, PoolId, Resources},
 };
 
 use super::{
@@ -127,15 +127,24 @@ fn need(offers: &[(&Offered<'_>, &Verdict)], present: &[Present<'_>]) -> Need {
     let refusing: Vec<_> =
         refusing.iter().map(|it| it.0).filter(|it| it.size.holds(&shape.each) > 0).collect();
     shape.placement = exclusions(&taking.iter().map(|it| it.0).collect::<Vec<_>>(), &refusing);
-    let refusers = present.iter().filter(|it| it.has_room && !it.matches).map(|it| it.machine);
-    let name = |it: &Machine| it.node.as_ref().map_or(it.name.clone(), NodeId::to_string);
-    shape.placement.excluded_hosts = refusers.map(name).collect();
-
-    if taking.is_empty() && !refusing.is_empty() {
+    let has_no_pool = taking.is_empty() && !refusing.is_empty();
+    if has_no_pool {
         shape.placement.excluded_pools.extend(offers.iter().map(|(it, _)| it.pool.id.clone()));
-        return Need::AnotherPool(shape);
     }
-    Need::Room(shape)
+    shape.placement.excluded_hosts = refusers(present, &shape.placement.excluded_pools);
+    if has_no_pool { Need::AnotherPool(shape) } else { Need::Room(shape) }
+}
+
+/// Names the machines that have room for a job and refuse it. The nodes of an excluded pool are left
+/// out, or the shape would change as they come and go, and the job's wait would keep starting again.
+fn refusers(present: &[Present<'_>], excluded: &BTreeSet<PoolId>) -> BTreeSet<String> {
+    let refusing = present.iter().filter(|it| it.has_room && !it.matches).map(|it| it.machine);
+    let names = refusing.filter_map(|machine| {
+        let Some(id) = &machine.node else { return Some(machine.name.clone()) };
+        let pool = machine.ad.text("headcountpool");
+        pool.is_none_or(|pool| !excluded.contains(&pool.into())).then(|| id.to_string())
+    });
+    names.collect()
 }
 
 /// Whether the nodes that were launched from this offer refuse a job that its ad accepts. An image may

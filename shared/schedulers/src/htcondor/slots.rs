@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use headcount_core::{
-    config::htcondor::DISK,
     model::{Hold, Host, HostState, OtherHost},
     ports::{Member, View},
-    units::{Amount, ClusterName, Duration, NodeId, Resources},
+    units::{Amount, ClusterName, DISK, Duration, NodeId, Resources},
 };
 use jiff::Timestamp;
 

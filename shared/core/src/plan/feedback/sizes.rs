@@ -11,10 +11,9 @@ use std::collections::BTreeMap;
 
 use super::unused::has_worked;
 use crate::{
-    config::htcondor::DISK,
     model::Host,
     plan::input::{Context, NodeView},
-    units::{Amount, Digest, InstanceType, PoolId, Resources},
+    units::{Amount, DISK, Digest, InstanceType, PoolId, Resources},
 };
 
 /// How many MiB of one resource an idle host of each pool and type has been seen to offer.

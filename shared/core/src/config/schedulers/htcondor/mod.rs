@@ -17,11 +17,9 @@ use crate::{
         checker::{Checker, USE_A_WORD, is_word},
         pool::{Pool, USUAL_DISK_GIB},
     },
-    units::{Amount, PoolId, Resources, join},
+    units::{Amount, DISK, PoolId, Resources, join},
 };
 
-/// The resource that stands for a job's `request_disk`.
-pub const DISK: &str = "disk_mib";
 /// The issuer of the token with which the agent opens and closes nodes. `join.sh` has it too.
 pub const TOKEN_ISSUER: &str = "headcount";
 /// The commands that make the nodes' token and the agent's, as root on the head.
