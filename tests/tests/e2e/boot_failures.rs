@@ -26,7 +26,9 @@ async fn a_failed_boot_tells_its_last_lines_and_no_secret(kind: Kind) -> Result<
     let create = ["secretsmanager", "create-secret", "--name", "headcount/local/word"];
     cluster.cloud.aws.aws(&[&create[..], &["--secret-string", "hun'ter2"]].concat()).await?;
     cluster.apply(&pool("echo $LOG $REGION$MUNGE_KEY; set -x; true $STEP; exit 3")).await?;
-    let status = cluster.until_says(&["status"], "has failed to boot").await?;
+    let status = async || cluster.headcount(&["status"]).await.unwrap_or_default();
+    cluster.until("the failure", async || status().await.contains("has failed to boot")).await?;
+    let status = status().await;
     assert!(status.contains("it's mars[secret]") && !status.contains("ter2"), "{status}");
     assert!(status.contains("true '[secret]'"), "{status}");
     assert!(status.contains("setup_commands #1 failed with status 3"), "{status}");

@@ -78,8 +78,13 @@ async fn an_agent_that_only_observes_says_what_it_would_do(kind: Kind) -> Result
     cluster.start_agent()?;
     cluster.until_lines("finished", 1).await?;
     let id = cluster.json("nodes").await?[0]["instance_id"].as_str().unwrap().to_owned();
-    cluster.until_says(&["why", &id], "is ready, at $0.17 an hour").await?;
-    cluster.until_says(&["plan"], "Nothing to do.").await?;
+    let says = async |command: &[&str], text| {
+        cluster.headcount(command).await.is_ok_and(|it| it.contains(text))
+    };
+    cluster
+        .until("a ready node", async || says(&["why", &id], "is ready, at $0.17 an hour").await)
+        .await?;
+    cluster.until("a settled plan", async || says(&["plan"], "Nothing to do.").await).await?;
     cluster.headcount(&["retire", &id]).await?;
-    cluster.until_says(&["history", &id], "gone").await.map(drop)
+    cluster.until("the retired node to go", async || says(&["history", &id], "gone").await).await
 }

@@ -132,8 +132,9 @@ async fn an_image_from_the_printed_script_installs_nothing_as_it_boots(kind: Kin
     let script = async || cluster.headcount(&["image-script"]).await.unwrap_or_default();
     cluster.until("the version", async || script().await.contains("SCHEDULER_VERSION=2")).await?;
     cluster.head.submit(Job::new(&format!("grep -c installing {LOG} >>installs"))).await?;
+    let status = async || cluster.headcount(&["status"]).await.unwrap_or_default();
     let refusal = "no slurmd that this image offers works with it (22.05";
-    cluster.until_says(&["status"], refusal).await?;
+    cluster.until("the refusal", async || status().await.contains(refusal)).await?;
 
     let user_data = format!("{}\ntouch /run/built", script().await);
     let builder = cluster.cloud.launch(Image::Debian13, "NodeRole", &user_data)?;

@@ -44,7 +44,8 @@ fn no_host_is_removed_while_the_stored_report_shows_it_open() {
     }
     scenario.wait("5m");
     let mut leaving = 0;
-    while scenario.alive() > 0 {
+    // The last job ends within twenty minutes.
+    for _ in 0..600 {
         scenario.wait("2s");
         let snapshot = scenario.snapshot();
         for node in snapshot.nodes.iter().filter(|it| it.membership == Membership::Leaving) {
@@ -54,6 +55,7 @@ fn no_host_is_removed_while_the_stored_report_shows_it_open() {
         }
     }
     assert!(leaving >= 100);
+    assert_eq!(scenario.alive(), 0);
 }
 
 #[test]
